@@ -1,4 +1,4 @@
-# Bundles viewer/ with esbuild, and gives locus_output the result as two C++ strings.
+# Bundles viewer/ with esbuild, and gives locus_html the result as two C++ strings.
 # esbuild runs on the build machine, also in a cross build.
 find_program(LOCUS_ESBUILD esbuild REQUIRED NO_CMAKE_FIND_ROOT_PATH)
 file(GLOB viewer_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/viewer/src/*)
@@ -15,7 +15,7 @@ function(locus_bundle entry language variable)
     DEPENDS ${viewer_sources}
     COMMENT "Bundling viewer/src/${entry}"
     VERBATIM)
-  target_sources(locus_output PRIVATE ${source})
+  target_sources(locus_html PRIVATE ${source})
   set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()
 

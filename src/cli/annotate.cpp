@@ -1,6 +1,6 @@
 // locus annotate: one function's source and code, with the share of each line and instruction.
 #include "cli/input.h"
-#include "output/annotation.h"
+#include "output/annotate/annotation.h"
 
 namespace locus::cli {
 namespace {

@@ -1,9 +1,9 @@
 // locus diff: what changed between two profiles, or two sets of them.
-#include "output/diff.h"
+#include "output/report/diff.h"
 
 #include "base/text.h"
 #include "cli/input.h"
-#include "output/view.h"
+#include "output/html/view.h"
 #include "query/merge.h"
 
 namespace locus::cli {

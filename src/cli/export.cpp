@@ -5,8 +5,8 @@
 #include <array>
 
 #include "cli/input.h"
-#include "output/exports.h"
-#include "output/svg.h"
+#include "output/export/exports.h"
+#include "output/html/svg.h"
 
 namespace locus::cli {
 namespace {

@@ -1,5 +1,5 @@
 // locus report: where the samples fell.
-#include "output/report.h"
+#include "output/report/report.h"
 
 #include <algorithm>
 

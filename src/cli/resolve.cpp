@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "cli/input.h"
 #include "host/kernel_symbols.h"
-#include "output/resolved.h"
+#include "output/report/resolved.h"
 #include "record/kernel_space_images.h"
 
 namespace locus::cli {

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "cli/capture_arguments.h"
 #include "host/machine.h"
-#include "output/counts.h"
+#include "output/report/counts.h"
 #include "record/counting.h"
 
 namespace locus::cli {

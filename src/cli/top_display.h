@@ -6,7 +6,7 @@
 #include <mutex>
 #include <thread>
 
-#include "output/live_view.h"
+#include "output/top/live_view.h"
 #include "profile/follower.h"
 
 namespace locus::cli {

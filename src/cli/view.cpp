@@ -1,5 +1,5 @@
 // locus view: a profile as one HTML file.
-#include "output/view.h"
+#include "output/html/view.h"
 
 #include <fcntl.h>
 #include <spawn.h>

@@ -1,4 +1,4 @@
-locus_module(push USES output LINKS ${CMAKE_DL_LIBS})
+locus_module(push USES export LINKS ${CMAKE_DL_LIBS})
 
 # libcurl brings thirty libraries with it, so only its headers are used here, and `push` loads it. A static
 # program gets a copy of the one file that does so; the linker finds that copy before the archive's.

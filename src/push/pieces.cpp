@@ -6,7 +6,7 @@
 #include <protozero/pbf_writer.hpp>
 
 #include "base/clock.h"
-#include "output/pprof_builder.h"
+#include "output/export/pprof_builder.h"
 #include "push/labels.h"
 
 namespace locus::push {

@@ -2,12 +2,12 @@
 // is a whole file, whose checksums are put right, or the tables of one chunk as they are before zstd.
 #include <fcntl.h>
 
-#include "output/diff.h"
-#include "output/exports.h"
-#include "output/report.h"
+#include "output/export/exports.h"
+#include "output/html/svg.h"
+#include "output/html/view.h"
+#include "output/report/diff.h"
+#include "output/report/report.h"
 #include "output/summary.h"
-#include "output/svg.h"
-#include "output/view.h"
 #include "profile/reader.h"
 #include "profile/table_decoder.h"
 #include "profile/write_profile.h"

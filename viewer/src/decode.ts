@@ -1,4 +1,4 @@
-// Reads the profile that src/output/view_data.cpp put into the page.
+// Reads the profile that src/output/html/view_data.cpp put into the page.
 
 export type Kind = "native" | "kernel" | "java" | "jit" | "anon" | "unknown";
 

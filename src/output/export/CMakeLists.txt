@@ -1,0 +1,1 @@
+locus_module(export USES output LINKS deps::z)

@@ -1,0 +1,87 @@
+// One sample a line. The text of each thread and location is made once, and then only copied.
+#include "output/export/exports.h"
+#include "output/json.h"
+#include "output/summary.h"
+#include "query/series.h"
+#include "query/symbols.h"
+
+namespace locus::output {
+namespace {
+
+std::string address_members(const profile::Profile& profile, const profile::Location& location) {
+  const std::string_view kind = query::name_of(location.kind);
+  if (location.image == profile::kNone) {
+    return fmt::format(R"("kind":"{}","image":null,"offset":null,"vma":null,"address":"{:#x}")", kind,
+                       location.offset.value);
+  }
+  const std::optional<Vma> vma = profile.vma_of(location);
+  return fmt::format(R"("kind":"{}","image":{},"offset":"{:#x}","vma":{})", kind,
+                     json_string(profile.images[location.image].path), location.offset.value,
+                     vma ? fmt::format("\"{:#x}\"", vma->value) : "null");
+}
+
+std::string frame_objects(const profile::Profile& profile, const profile::Location& location) {
+  const std::string address = address_members(profile, location);
+  if (location.frame_count == 0) {
+    return fmt::format(R"({{{},"function":null,"file":null,"line":null,"inlined":false}})", address);
+  }
+  std::string json;
+  for (const profile::SourceFrame& frame : profile.frames_of(location)) {
+    const profile::Function& function = profile.functions[frame.function];
+    const bool inlined = &frame != &profile.frames_of(location).back();
+    json += fmt::format(R"({{{},"function":{},"file":{},"line":{},"inlined":{})", address,
+                        json_string_or_null(profile.strings[function.name]),
+                        json_string_or_null(profile.strings[frame.file]),
+                        frame.line != 0 ? std::to_string(frame.line) : "null", inlined);
+    if (function.synthetic) json += R"(,"synthetic":true)";
+    if (frame.execution == profile::Execution::interpreted) json += R"(,"execution":"interpreted")";
+    if (frame.execution == profile::Execution::compiled) json += R"(,"execution":"compiled")";
+    json += inlined ? "}," : "}";
+  }
+  return json;
+}
+
+std::string thread_members(const profile::Profile& profile, const profile::Thread& thread) {
+  const profile::Process& process = profile.processes[thread.process];
+  std::string json = fmt::format(R"("pid":{},"tid":{},"comm":{})", process.pid, thread.tid,
+                                 json_string_or_null(thread.comm));
+  if (!thread.name.empty()) json += R"(,"thread_name":)" + json_string(thread.name);
+  if (process.inner_pid != 0 && process.inner_pid != process.pid)
+    json += fmt::format(R"(,"ns_pid":{})", process.inner_pid);
+  if (!process.container.empty()) json += R"(,"container":)" + json_string(process.container);
+  if (const profile::Recording& recording = profile.recordings[process.recording]; !recording.labels.empty())
+    json += R"(,"labels":)" + json_labels(recording);
+  if (profile.recordings.size() > 1) {
+    json += fmt::format(R"(,"recording":{},"host":{})", process.recording,
+                        json_string_or_null(profile.recordings[process.recording].host));
+  }
+  return json;
+}
+
+}  // namespace
+
+Result<void> export_jsonl(const profile::Profile& profile, Sink& out) {
+  const query::SeriesTable table = query::find_series(profile);
+  std::vector<std::string> events;
+  events.reserve(table.of_event.size());
+  for (const uint32_t series : table.of_event) events.push_back(json_string(table.series[series].name));
+  std::vector<std::string> threads(profile.threads.size());
+  std::vector<std::string> locations(profile.locations.size());
+  for (const profile::Sample& sample : profile.samples) {
+    std::string& thread = threads[sample.thread];
+    if (thread.empty()) thread = thread_members(profile, profile.threads[sample.thread]);
+    out.print(R"({{"time_ns":{},{},"cpu":{},"event":{},"period":{},"stack":"{}","frames":[)", sample.time_ns,
+              thread, sample.cpu == profile::kNone ? "null" : std::to_string(sample.cpu),
+              events[sample.event], sample.period, name_of(sample.end));
+    for (profile::StackId at = sample.stack; at != profile::kNone; at = profile.stacks[at].caller) {
+      const profile::LocationId id = profile.stacks[at].location;
+      if (locations[id].empty()) locations[id] = frame_objects(profile, profile.locations[id]);
+      if (at != sample.stack) out.write(",");
+      out.write(locations[id]);
+    }
+    out.write("]}\n");
+  }
+  return {};
+}
+
+}  // namespace locus::output

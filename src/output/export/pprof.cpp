@@ -1,0 +1,71 @@
+// A whole profile as one gzipped pprof, with each sample labelled by its thread.
+#include <algorithm>
+
+#include "output/export/exports.h"
+#include "output/export/pprof_builder.h"
+#include "query/tally.h"
+#include "query/wall_window.h"
+
+namespace locus::output {
+namespace {
+
+// Each series has two values in every sample, its count and its weight, so none is added to another.
+void add_pprof_series(PprofBuilder& pprof, const profile::Profile& profile,
+                      const std::vector<query::Series>& all, size_t index) {
+  const query::Series& series = all[index];
+  const bool is_only = all.size() == 1;
+  const std::string type = is_only && is_cpu_time(series.name) ? "cpu" : series.name;
+  const std::string_view unit = series.is_time ? "nanoseconds" : "count";
+  pprof.add_sample_type(is_only ? "samples" : series.name + "_samples", "count");
+  pprof.add_sample_type(type, unit);
+  if (index == 0) {
+    pprof.set_default_type(type);
+    pprof.set_period(type, unit, series.amount.weight / std::max<uint64_t>(series.amount.samples, 1));
+  }
+  std::vector<uint64_t> values(all.size() * 2);
+  for (const query::Bucket& bucket :
+       query::tally(profile, series, [](const profile::Sample& sample) { return sample.thread; })) {
+    const profile::Thread& thread = profile.threads[bucket.key];
+    const profile::Process& process = profile.processes[thread.process];
+    const std::string pid = std::to_string(process.pid);
+    const std::string tid = std::to_string(thread.tid);
+    const profile::Recording& recording = profile.recordings[process.recording];
+    std::vector<PprofBuilder::Label> labels = {{"pid", pid},
+                                               {"tid", tid},
+                                               {"comm", thread.comm},
+                                               {"thread_name", thread.name},
+                                               {"container", process.container},
+                                               {"host", recording.host}};
+    for (const profile::Label& label : recording.labels) {
+      // The user's word for a key wins.
+      std::erase_if(labels, [&](const auto& own) { return own.first == label.key; });
+      labels.emplace_back(label.key, label.value);
+    }
+    for (const auto& [stack, amount] : bucket.stacks) {
+      values[index * 2] = amount.samples;
+      values[index * 2 + 1] = amount.weight;
+      pprof.add_sample(stack, values, labels);
+    }
+  }
+}
+
+}  // namespace
+
+Result<void> export_pprof(const profile::Profile& profile, Sink& out) {
+  const query::Symbols symbols(profile);
+  PprofBuilder pprof(profile, symbols);
+  const std::vector<query::Series> all = query::find_series(profile).series;
+  for (size_t i = 0; i < all.size(); ++i) add_pprof_series(pprof, profile, all, i);
+  pprof.add_comment(profile.recordings.front().target);
+  uint64_t duration = 0;
+  for (const profile::Recording& recording : profile.recordings) duration += recording.counters.duration_ns;
+  const std::string bytes =
+      pprof.finish(query::wall_span(profile).value_or(query::WallWindow()).begin, duration);
+  if (bytes.size() > INT32_MAX)
+    return fail("the profile is too large for pprof's 2 GiB: export a part, with --from and --to");
+  LOCUS_ASSIGN(const std::string compressed, gzip(bytes));
+  out.write(compressed);
+  return {};
+}
+
+}  // namespace locus::output

@@ -1,0 +1,1 @@
+locus_module(report USES output symbolize)

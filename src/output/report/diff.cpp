@@ -1,0 +1,173 @@
+#include "output/report/diff.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/text.h"
+#include "output/summary.h"
+
+namespace locus::output {
+namespace {
+
+using query::Comparison;
+using query::Estimate;
+
+std::string format_mean(const Comparison& comparison, double weight) {
+  constexpr double kLargest = 1.8e19;  // an interval may reach beyond 64 bits
+  const auto whole = static_cast<uint64_t>(std::min(std::round(std::abs(weight)), kLargest));
+  return whole == 0 ? "0" : format_weight(comparison.series, whole);
+}
+
+std::string format_change(const Comparison& comparison, double weight) {
+  const std::string size = format_mean(comparison, weight);
+  return size == "0" ? size : (weight < 0 ? "-" : "+") + size;
+}
+
+std::string format_interval(const Comparison& comparison, const Estimate& estimate) {
+  return fmt::format("[{}, {}]", format_change(comparison, estimate.low),
+                     format_change(comparison, estimate.high));
+}
+
+std::string_view verdict_on(const Comparison& comparison, const Estimate& estimate) {
+  if (!estimate.is_significant()) return "~";
+  if (comparison.series.is_time) return estimate.change() > 0 ? "slower" : "faster";
+  return estimate.change() > 0 ? "more" : "fewer";
+}
+
+std::string describe_side(const Comparison& comparison, bool after) {
+  uint64_t samples = 0;
+  std::string path;
+  for (size_t run = 0; run < comparison.runs.size(); ++run) {
+    if (comparison.runs[run].is_after != after) continue;
+    samples += comparison.run_totals[run].samples;
+    path = comparison.runs[run].path;
+  }
+  const size_t runs = comparison.run_count(after);
+  return printable(fmt::format(
+      "{} of {} {}, from {}",
+      format_mean(comparison, after ? comparison.total.after : comparison.total.before),
+      comparison.series.name, runs > 1 ? fmt::format("on average in {} runs", runs) : "in " + path,
+      count_of(samples, "sample", "samples")));
+}
+
+void write_diff_heading(const Comparison& comparison, size_t width, Sink& out) {
+  const Estimate& total = comparison.total;
+  write_wrapped(out, "Before    ", describe_side(comparison, false), width);
+  write_wrapped(out, "After     ", describe_side(comparison, true), width);
+  write_wrapped(out, "Change    ",
+                fmt::format("{} ({:+.1f}%) {}: {}", format_change(comparison, total.change()),
+                            100 * total.change() / total.before, format_interval(comparison, total),
+                            total.is_significant() ? verdict_on(comparison, total) : "within noise"),
+                width);
+  write_wrapped(
+      out, "Noise     ",
+      fmt::format("the 95% intervals cover sampling{} and up to {:g}% of drift in the machine's speed{}",
+                  comparison.runs.size() > 2 ? ", the variation between runs," : "", comparison.drift * 100,
+                  comparison.runs.size() > 2 ? "" : "; with several runs a side, their variation too"),
+      width);
+  out.write("\n");
+}
+
+void write_diff_side(const Comparison& comparison, bool after, JsonWriter& json) {
+  json.key(after ? "after" : "before").begin_array();
+  for (size_t run = 0; run < comparison.runs.size(); ++run) {
+    if (comparison.runs[run].is_after != after) continue;
+    json.begin_object().key("file").text(comparison.runs[run].path);
+    json.key("samples").number(comparison.run_totals[run].samples);
+    json.key("weight").number(comparison.run_totals[run].weight).end_object();
+  }
+  json.end_array();
+}
+
+}  // namespace
+
+void write_diff_text(const Comparison& comparison, const DiffOptions& options, Sink& out) {
+  write_diff_heading(comparison, options.width, out);
+  // In a narrow terminal the names matter more than what can be worked out.
+  const bool is_wide = options.width >= 120;
+  TextTable table;
+  const auto fitting = [&](std::vector<std::string> cells) {
+    if (is_wide) return cells;
+    cells.erase(cells.begin() + 5);
+    cells.erase(cells.begin() + 1);
+    return cells;
+  };
+  for (const std::string& title :
+       fitting({"before", "after", "change", "interval", "", "share", "share change"}))
+    table.add_column(title, TextTable::Style::number);
+  table.add_column("function", TextTable::Style::function);
+
+  const size_t shown = std::min(options.max_rows, comparison.functions.size());
+  for (const query::FunctionChange& each : std::span(comparison.functions).first(shown)) {
+    table.add_row(
+        fitting({format_mean(comparison, each.self.before), format_mean(comparison, each.self.after),
+                 format_change(comparison, each.self.change()), format_interval(comparison, each.self),
+                 std::string(verdict_on(comparison, each.self)), fmt::format("{:.1f}%", each.share.after),
+                 fmt::format("{:+.1f} ±{:.1f}", each.share.change(), each.share.high - each.share.change()),
+                 comparison.names.functions[each.function].name}));
+  }
+  table.write(out, options.width);
+  const auto significant = static_cast<uint64_t>(
+      std::count_if(comparison.functions.begin(), comparison.functions.end(),
+                    [](const query::FunctionChange& each) { return each.self.is_significant(); }));
+  out.write("\n");
+  write_wrapped(out, "",
+                fmt::format("{} of {} changed beyond noise; ~ marks the others.{}", with_commas(significant),
+                            count_of(comparison.functions.size(), "function", "functions"),
+                            shown < comparison.functions.size() ? " --limit 0 shows all." : ""),
+                options.width);
+}
+
+void write_estimate(const Estimate& estimate, JsonWriter& json) {
+  json.begin_object().key("before").number(estimate.before).key("after").number(estimate.after);
+  json.key("change")
+      .number(estimate.change())
+      .key("low")
+      .number(estimate.low)
+      .key("high")
+      .number(estimate.high);
+  json.key("significant").boolean(estimate.is_significant()).end_object();
+}
+
+void write_diff_json(const Comparison& comparison, const query::Symbols& symbols, const DiffOptions& options,
+                     Sink& out) {
+  const auto fails = [&](const query::FunctionChange& each) {
+    return options.fail_above && comparison.has_grown(each, *options.fail_above);
+  };
+  JsonWriter json(out);
+  json.begin_object().key("event").text(comparison.series.name);
+  json.key("unit").text(comparison.series.is_time ? "nanoseconds" : "count");
+  json.key("confidence").number(0.95).key("drift_percent").number(comparison.drift * 100).key("fail_above");
+  options.fail_above ? json.number(*options.fail_above) : json.null();
+  json.key("failed").boolean(std::any_of(comparison.functions.begin(), comparison.functions.end(), fails));
+  write_diff_side(comparison, false, json);
+  write_diff_side(comparison, true, json);
+  write_estimate(comparison.total, json.key("total"));
+  json.key("functions").begin_array();
+  const size_t shown = std::min(options.max_rows, comparison.functions.size());
+  for (const query::FunctionChange& each : std::span(comparison.functions).first(shown)) {
+    const query::CommonFunction& function = comparison.names.functions[each.function];
+    json.begin_object().key("function").text(function.name);
+    json.key("kind").text(query::name_of(symbols[function.example].kind));
+    json.key("samples_before").number(each.samples_before).key("samples_after").number(each.samples_after);
+    write_estimate(each.self, json.key("self_weight"));
+    write_estimate(each.share, json.key("self_percent"));
+    json.key("failed").boolean(fails(each)).end_object();
+  }
+  json.end_array().end_object();
+  out.write("\n");
+}
+
+std::vector<std::string> describe_growth(const Comparison& comparison, double percent) {
+  std::vector<std::string> lines;
+  for (const query::FunctionChange& each : comparison.functions) {
+    if (!comparison.has_grown(each, percent)) continue;
+    lines.push_back(fmt::format(
+        "{} has grown by at least {}, which is {:.1f}% of the total before (limit: {:g}%)",
+        shorten_function(printable(comparison.names.functions[each.function].name), 100),
+        format_mean(comparison, each.self.low), 100 * each.self.low / comparison.total.before, percent));
+  }
+  return lines;
+}
+
+}  // namespace locus::output
