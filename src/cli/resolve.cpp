@@ -8,7 +8,7 @@
 #include "cli/input.h"
 #include "host/kernel_symbols.h"
 #include "output/report/resolved.h"
-#include "record/kernel_space_images.h"
+#include "record/tracking/kernel_space_images.h"
 
 namespace locus::cli {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "base/byte_reader.h"
 #include "base/file.h"
-#include "record/pipeline.h"
+#include "record/pipeline/pipeline.h"
 
 namespace locus::record {
 

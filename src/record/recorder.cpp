@@ -10,8 +10,8 @@
 #include "process/cgroups.h"
 #include "process/proc_fs.h"
 #include "record/engines.h"
-#include "record/file_series.h"
-#include "record/output_file.h"
+#include "record/files/file_series.h"
+#include "record/files/output_file.h"
 #include "record/stop_signals.h"
 
 namespace locus::record {

@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "capture/engine.h"
-#include "record/pipeline.h"
-#include "record/retention.h"
+#include "record/pipeline/pipeline.h"
+#include "record/files/retention.h"
 
 namespace locus::record {
 

@@ -14,7 +14,7 @@
 #include "base/clock.h"
 #include "process/proc_fs.h"
 #include "profile/reader.h"
-#include "record/pipeline.h"
+#include "record/pipeline/pipeline.h"
 
 namespace locus::record {
 namespace {

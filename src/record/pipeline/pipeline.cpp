@@ -1,0 +1,230 @@
+#include "record/pipeline/pipeline.h"
+
+#include "base/clock.h"
+#include "record/files/file_series.h"
+#include "record/pipeline/open_parts.h"
+#include "record/pipeline/stack_builder.h"
+
+namespace locus::record {
+namespace {
+
+// Generated code must be read before it is replaced. A new program, or a stack that was too deep to copy,
+// has rules to load.
+constexpr uint64_t kHasteAfterGeneratedCode = 10 * kSecond;
+constexpr uint64_t kHasteForRules = 200 * kMillisecond;
+
+// A thread that is off the CPU. Its sample gets a period when it runs again.
+struct Wait {
+  profile::Sample sample;
+  int32_t pid = 0;
+  std::vector<KeptFrame> frames;  // only if the recording rotates
+};
+
+class WritingPipeline final : public Pipeline {
+ public:
+  WritingPipeline(profile::Writer& writer, KernelSpace& kernel, PipelineOptions options)
+      : options_(std::move(options)),
+        kernel_(kernel),
+        naming_(std::chrono::milliseconds(options_.is_sparse ? 500 : 100)),
+        parts_(options_.series, naming_, options_.warn),
+        images_(options_.live ? nullptr : options_.images, roots_, options_.debug_dirs,
+                options_.is_sparse && options_.series != nullptr, noter()),
+        rows_(writer, options_.start_time, naming_),
+        mapper_(images_, rows_, options_.live, options_.is_sparse),
+        processes_(options_, rows_, mapper_, roots_, noter()),
+        stacks_(processes_, mapper_, kernel, rows_, options_) {
+    parts_.switch_to(writer, {}, make_embedder());
+  }
+  // Its work may still refer to our members.
+  ~WritingPipeline() override { naming_.finish(); }
+
+  void on_sample(const events::Sample& sample) override {
+    if (!admits(sample)) {
+      if (options_.sees_other_namespaces) ++tally_.counters.outside;
+      return;
+    }
+    TrackedProcess& process = processes_.on_sample(sample);
+    TrackedThread& thread = processes_.thread_of(process, sample.tid);
+
+    std::vector<KeptFrame> kept;
+    const StackEnd end =
+        stacks_.build(sample, process, sample.begins_wait && options_.series ? &kept : nullptr);
+    if (end == StackEnd::truncated) hasten(sample.time + kHasteForRules);
+    if (process.generated) {
+      hasten(sample.time + kHasteAfterGeneratedCode);
+      const std::string_view name = process.generated->thread_name(sample);
+      if (!name.empty() && name != thread.runtime_name)
+        thread = {thread.comm, std::string(name), profile::kNone, thread.ended};
+    }
+    // The kernel may commit a sample a moment after a later one of another CPU, which began this part.
+    const profile::Sample placed{.time_ns = std::max(rows_.relative(sample.time), parts_.begin_ns()),
+                                 .period = sample.period,
+                                 .stack = rows_.writer().intern_stack(stacks_.locations()),
+                                 .thread = rows_.thread(process, sample.tid, thread),
+                                 .cpu = sample.cpu,
+                                 .event = static_cast<uint16_t>(sample.event),
+                                 .end = end};
+    if (options_.embed && !sample.in_kernel && placed.stack != profile::kNone)
+      parts_.embedder().on_sample(sample, process, stacks_.locations()[0]);
+    // A thread that runs waits no longer, even if the word of that was lost.
+    if (!waits_.empty()) end_wait(sample);
+    if (sample.chain_is_complete) ++tally_.counters.unwound_in_kernel;
+    if (!sample.begins_wait) return store(placed);
+    // A task's last switch has no return.
+    if (!thread.ended && sample.tid > 0) waits_[sample.tid] = {placed, sample.pid, std::move(kept)};
+  }
+
+  void on_resume(const events::Resume& resume) override {
+    rotate_if_due(resume.time);
+    end_wait(resume);
+  }
+
+  void on_map(const events::Map& map) override {
+    if (admits(map)) processes_.on_map(map);
+  }
+  void on_fork(const events::Fork& fork) override {
+    if (admits(fork)) processes_.on_fork(fork);
+  }
+  void on_exec(const events::Exec& exec) override {
+    hasten(exec.time + kHasteForRules);
+    if (admits(exec)) processes_.on_exec(exec);
+  }
+  void on_rename(const events::Rename& rename) override {
+    if (admits(rename)) processes_.on_rename(rename);
+  }
+  void on_exit(const events::Exit& exit) override {
+    if (admits(exit)) processes_.on_exit(exit);
+    end_wait(exit);
+  }
+  void on_kernel_code(const events::KernelCode& code) override { kernel_.on_kernel_code(code); }
+
+  void on_loss(const events::Loss& loss) override {
+    tally_.counters.lost += loss.samples;
+    tally_.counters.lost_records += loss.other_records;
+    tally_.counters.throttles += loss.throttles;
+    if (loss.other_records > 0 || loss.suspected) mapper_.on_records_lost();
+  }
+
+  void note(const std::string& message) override { parts_.note(message); }
+
+  profile::Counters& counters() override { return tally_.counters; }
+  Tally tally() const override { return tally_; }
+  bool wants_samples_soon(uint64_t time) const override { return time < haste_until_; }
+
+  void advance(uint64_t time) override {
+    rotate_if_due(time);
+    parts_.finish_earlier();
+  }
+
+  Result<void> flush() override {
+    // While nothing happens there are no events to move the time on, but files must still be let go.
+    const uint64_t time = options_.live ? std::max(latest_time_, now_ns() - kSecond / 10) : latest_time_;
+    processes_.forget_ended(options_.live && latest_time_ != time_at_last_flush_ ? latest_time_ : time);
+    time_at_last_flush_ = latest_time_;
+    processes_.refresh(time);
+    images_.release_idle(time, rows_.part());
+    return parts_.flush(counters_until_now());
+  }
+
+  Result<void> finish() override {
+    for (const auto& wait : waits_) store_wait(wait.second.sample, tally_.counters.duration_ns);
+    processes_.finish();
+    naming_.finish();
+    return parts_.finish(counters_until_now());
+  }
+
+ private:
+  Warn noter() {
+    return [this](const std::string& message) { note(message); };
+  }
+
+  // Also moves the time on.
+  bool admits(const events::Origin& origin) {
+    rotate_if_due(origin.time);
+    latest_time_ = std::max(latest_time_, origin.time);
+    processes_.forget_ended(origin.time);
+    if (origin.pid > 0 || !options_.live) return true;
+    if (options_.sees_other_namespaces) return false;
+    return origin.pid < 0 || options_.keep_idle;
+  }
+
+  void hasten(uint64_t until) { haste_until_ = std::max(haste_until_, until); }
+
+  void store(const profile::Sample& sample) {
+    rows_.writer().add_sample(sample);
+    ++tally_.samples;
+    ++tally_.stacks[static_cast<size_t>(sample.end)];
+  }
+
+  void store_wait(profile::Sample wait, uint64_t until) {
+    if (until <= wait.time_ns) return;
+    wait.period = until - wait.time_ns;
+    store(wait);
+  }
+
+  void end_wait(const events::Origin& origin) {
+    if (const auto wait = waits_.extract(origin.tid))
+      store_wait(wait.mapped().sample, rows_.relative(origin.time));
+  }
+
+  void rotate_if_due(uint64_t time) {
+    if (options_.series == nullptr || time < options_.series->next_boundary()) return;
+    const uint64_t boundary = rows_.relative(options_.series->next_boundary());
+    profile::Counters so_far = tally_.counters;
+    so_far.duration_ns = boundary;
+    profile::Writer* writer = parts_.open_next(time, so_far);
+    if (writer == nullptr) return;
+    for (const auto& wait : waits_) store_wait(wait.second.sample, boundary);
+    processes_.begin_part(*writer);
+    rows_.begin_part(*writer);
+    parts_.switch_to(*writer, so_far, make_embedder());
+    absl::erase_if(waits_, [&](auto& wait) { return !carry_over(wait.first, wait.second, boundary); });
+  }
+
+  // The rest of a wait belongs to the new part. False if its process is gone.
+  bool carry_over(int32_t tid, Wait& wait, uint64_t boundary) {
+    TrackedProcess* process = processes_.find(wait.pid);
+    if (process == nullptr) return false;
+    std::vector<profile::LocationId> locations;
+    locations.reserve(wait.frames.size());
+    for (const KeptFrame& frame : wait.frames) locations.push_back(rows_.location(frame));
+    wait.sample.time_ns = boundary;
+    wait.sample.stack = rows_.writer().intern_stack(locations);
+    wait.sample.thread = rows_.thread(*process, tid, processes_.thread_of(*process, tid));
+    return true;
+  }
+
+  std::unique_ptr<Embedder> make_embedder() {
+    return options_.embed ? std::make_unique<Embedder>(rows_, noter()) : nullptr;
+  }
+
+  const profile::Counters& counters_until_now() {
+    tally_.counters.duration_ns = std::max(tally_.counters.duration_ns, rows_.relative(latest_time_));
+    return tally_.counters;
+  }
+
+  PipelineOptions options_;
+  KernelSpace& kernel_;
+  NamingThread naming_;
+  OpenParts parts_;
+  process::Roots roots_;
+  ImageCache images_;
+  ProfileRows rows_;
+  Mapper mapper_;
+  ProcessTable processes_;
+  StackBuilder stacks_;
+  absl::flat_hash_map<int32_t, Wait> waits_;  // by TID
+  Tally tally_;
+  uint64_t haste_until_ = options_.start_time + kHasteForRules;
+  uint64_t latest_time_ = 0;
+  uint64_t time_at_last_flush_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Pipeline> Pipeline::create(profile::Writer& writer, KernelSpace& kernel,
+                                           PipelineOptions options) {
+  return std::make_unique<WritingPipeline>(writer, kernel, std::move(options));
+}
+
+}  // namespace locus::record

@@ -1,0 +1,73 @@
+// The way of a sample: events in, a profile out. Every engine feeds one of these from one thread;
+// it starts one more, which names locations.
+#pragma once
+
+#include <array>
+#include <memory>
+
+#include "capture/rule_sink.h"
+#include "events/events.h"
+#include "process/image_source.h"
+#include "profile/writer.h"
+#include "record/tracking/kernel_space.h"
+
+namespace locus::record {
+
+class FileSeries;
+
+struct PipelineOptions {
+  // The events are of processes that run here and now, so /proc may be read. Their files then come
+  // from /proc; otherwise from `images`.
+  bool live = true;
+  process::ImageSource* images = nullptr;
+  // Where an import's perf maps and jitdumps are looked for; null for nowhere.
+  std::shared_ptr<const RootDir> recorded_root;
+  std::vector<std::string> debug_dirs;
+  // The event time that becomes time 0.
+  uint64_t start_time = 0;
+  // The command that the recorder starts, if any: it may be gone before /proc can be read.
+  int32_t launched_pid = 0;
+  std::vector<std::string> launched_command;
+  // Live samples with PID 0 are of the idle task, or of tasks outside our PID namespace.
+  bool keep_idle = false;
+  bool sees_other_namespaces = false;
+  // Store the code and source of sampled functions. Only for live events.
+  bool embed = false;
+  // Leave a process's files alone until it is sampled. The engine sends each sample at once.
+  bool is_sparse = false;
+  // For a recording that rotates: where the files after the first come from.
+  FileSeries* series = nullptr;
+  // An engine that unwinds stacks itself, or null.
+  capture::RuleSink* rules = nullptr;
+  // Warnings also become notes of the profile. Called on the feeding thread only.
+  Warn warn;
+};
+
+struct Tally {
+  uint64_t samples = 0;
+  std::array<uint64_t, kStackEndNames.size()> stacks{};
+  profile::Counters counters;
+};
+
+class Pipeline : public events::Sink {
+ public:
+  // The caller has added the recording and its events to `writer`.
+  static std::unique_ptr<Pipeline> create(profile::Writer& writer, KernelSpace& kernel,
+                                          PipelineOptions options);
+
+  // Warns, once for each distinct text, and keeps the text as a note.
+  virtual void note(const std::string& message) = 0;
+  // For what only the engine knows. The pipeline counts losses and the duration itself.
+  virtual profile::Counters& counters() = 0;
+  virtual Tally tally() const = 0;
+  // Whether samples that come at about `time` are likely to lose by waiting.
+  virtual bool wants_samples_soon(uint64_t time) const = 0;
+  // Every event up to `time` has been sent, so a part that ends by then can be finished.
+  virtual void advance(uint64_t time) = 0;
+  // Writes what has come so far, with the names that are ready.
+  virtual Result<void> flush() = 0;
+  // Waits for the remaining names and closes the profile.
+  virtual Result<void> finish() = 0;
+};
+
+}  // namespace locus::record

@@ -1,0 +1,76 @@
+#include "record/pipeline/profile_rows.h"
+
+namespace locus::record {
+
+void ProfileRows::begin_part(profile::Writer& writer) {
+  writer_ = &writer;
+  ++part_;
+  unplaced_.clear();
+}
+
+void ProfileRows::request_names(NamingThread::Request request) {
+  request.part = part_;
+  naming_.request(std::move(request));
+}
+
+profile::ImageId ProfileRows::image(CodeImage& image) {
+  if (std::exchange(image.part, part_) != part_) {
+    image.id = profile::kNone;
+    image.locations.clear();
+  }
+  if (image.id == profile::kNone) image.id = writer_->add_image(image.description);
+  return image.id;
+}
+
+profile::LocationId ProfileRows::add_location(CodeImage& image, FileOffset offset, bool is_return_address,
+                                              profile::FrameKind kind) {
+  const profile::LocationId id = writer_->add_location(this->image(image), offset, is_return_address, kind);
+  if (image.namer) request_names({image.namer, id, image.id, offset, is_return_address});
+  return id;
+}
+
+profile::LocationId ProfileRows::unplaced(RuntimeAddress address, bool is_return_address,
+                                          profile::FrameKind kind) {
+  const auto [entry, is_new] = unplaced_.try_emplace({address.value, is_return_address, kind});
+  if (is_new)
+    entry->second = writer_->add_location(profile::kNone, FileOffset(address.value), is_return_address, kind);
+  return entry->second;
+}
+
+profile::LocationId ProfileRows::location(const KeptFrame& frame) {
+  const profile::FrameKind kind = frame.names.kind;
+  if (!frame.image) return unplaced(RuntimeAddress(frame.offset.value), frame.is_return_address, kind);
+  if (frame.image->description.kind != profile::ImageKind::anon || kind == profile::FrameKind::kernel)
+    return location(*frame.image, frame.offset, frame.is_return_address, kind);
+  const profile::LocationId id = add_location(*frame.image, frame.offset, frame.is_return_address, kind);
+  writer_->set_names(id, frame.image->id, frame.names);
+  return id;
+}
+
+profile::ThreadId ProfileRows::thread(TrackedProcess& process, int32_t tid, TrackedThread& thread) {
+  if (process.id == profile::kNone) {
+    process.id = writer_->add_process(process.description);
+    process.space.for_each([&](CodeMapping& mapping) { begin_mapping(process, mapping); });
+  }
+  if (thread.id == profile::kNone)
+    thread.id = writer_->add_thread({process.id, tid, thread.comm, thread.runtime_name});
+  return thread.id;
+}
+
+void ProfileRows::update(const TrackedProcess& process) {
+  if (process.id != profile::kNone) writer_->update_process(process.id, process.description);
+}
+
+void ProfileRows::begin_mapping(const TrackedProcess& process, CodeMapping& mapping) {
+  mapping.payload.id = profile::kNone;
+  if (process.id == profile::kNone) return;
+  mapping.payload.id =
+      writer_->add_mapping({process.id, image(*mapping.payload.image), mapping.start,
+                            mapping.end - mapping.start, mapping.offset, relative(mapping.payload.since)});
+}
+
+void ProfileRows::end_mapping(const CodeMapping& mapping, uint64_t time) {
+  if (mapping.payload.id != profile::kNone) writer_->end_mapping(mapping.payload.id, relative(time));
+}
+
+}  // namespace locus::record

@@ -1,0 +1,60 @@
+// Puts images, locations, processes, threads and mappings into the profile, each when a sample first
+// needs it, so that what was never sampled costs nothing.
+#pragma once
+
+#include "profile/writer.h"
+#include "record/pipeline/naming_thread.h"
+#include "record/tracking/tracked_process.h"
+
+namespace locus::record {
+
+// A frame in a form that outlives the part of the recording in which it was seen.
+struct KeptFrame {
+  std::shared_ptr<CodeImage> image;  // with none, `offset` is the run-time address
+  FileOffset offset;
+  bool is_return_address = false;
+  profile::Names names;  // the kind; and for generated code, the rest
+};
+
+class ProfileRows {
+ public:
+  ProfileRows(profile::Writer& writer, uint64_t start_time, NamingThread& naming)
+      : writer_(&writer), start_time_(start_time), naming_(naming) {}
+
+  profile::Writer& writer() { return *writer_; }
+  uint32_t part() const { return part_; }
+  // From here on, everything goes into another file. The IDs in processes are the caller's to reset.
+  void begin_part(profile::Writer& writer);
+  void request_names(NamingThread::Request request);
+  uint64_t relative(uint64_t time) const { return time - std::min(time, start_time_); }
+
+  profile::ImageId image(CodeImage& image);
+  profile::LocationId location(CodeImage& image, FileOffset offset, bool is_return_address,
+                               profile::FrameKind kind) {
+    if (image.part != part_) this->image(image);
+    const auto [entry, is_new] = image.locations.try_emplace(offset.value * 2 + (is_return_address ? 1 : 0));
+    if (is_new) entry->second = add_location(image, offset, is_return_address, kind);
+    return entry->second;
+  }
+  // For an address in no image.
+  profile::LocationId unplaced(RuntimeAddress address, bool is_return_address, profile::FrameKind kind);
+  profile::LocationId location(const KeptFrame& frame);
+
+  profile::ThreadId thread(TrackedProcess& process, int32_t tid, TrackedThread& thread);
+  // These do nothing for a process that is not in the profile.
+  void update(const TrackedProcess& process);
+  void begin_mapping(const TrackedProcess& process, CodeMapping& mapping);
+  void end_mapping(const CodeMapping& mapping, uint64_t time);
+
+ private:
+  profile::LocationId add_location(CodeImage& image, FileOffset offset, bool is_return_address,
+                                   profile::FrameKind kind);
+
+  profile::Writer* writer_;
+  uint32_t part_ = 0;
+  uint64_t start_time_;
+  NamingThread& naming_;
+  absl::flat_hash_map<std::tuple<uint64_t, bool, profile::FrameKind>, profile::LocationId> unplaced_;
+};
+
+}  // namespace locus::record

@@ -1,0 +1,168 @@
+#include "record/pipeline/stack_builder.h"
+
+namespace locus::record {
+
+StackEnd StackBuilder::build(const events::Sample& sample, TrackedProcess& process,
+                             std::vector<KeptFrame>* kept) {
+  sample_ = &sample;
+  process_ = &process;
+  runtimes_told_ = false;
+  frames_.clear();
+  locations_.clear();
+
+  if (sample.in_kernel || !sample.kernel_chain.empty()) add_kernel_frames(kept);
+  const StackEnd end = find_user_frames();
+  for (const unwind::Frame& frame : frames_) {
+    locations_.push_back(locate(frame));
+    if (kept != nullptr) kept->push_back(keep(frame, locations_.back()));
+  }
+  while (walked_count_ > 0) walked_[--walked_count_].image = nullptr;
+  return end;
+}
+
+void StackBuilder::add_kernel_frames(std::vector<KeptFrame>* kept) {
+  const auto chain = sample_->kernel_chain.empty() ? std::span(&sample_->ip.value, 1) : sample_->kernel_chain;
+  for (const uint64_t value : chain) {
+    const RuntimeAddress address(value);
+    const bool is_caller = !locations_.empty();
+    const KernelPlace place = kernel_.locate(address, sample_->time);
+    locations_.push_back(
+        place.image != nullptr
+            ? rows_.location(*place.image, place.offset, is_caller, profile::FrameKind::kernel)
+            : rows_.unplaced(address, is_caller, profile::FrameKind::kernel));
+    if (kept == nullptr) continue;
+    // The kernel's images need no owner.
+    kept->push_back({std::shared_ptr<CodeImage>(std::shared_ptr<void>(), place.image),
+                     place.image != nullptr ? place.offset : FileOffset(value),
+                     is_caller,
+                     {.kind = profile::FrameKind::kernel}});
+  }
+}
+
+StackEnd StackBuilder::find_user_frames() {
+  const events::Sample& sample = *sample_;
+  if (sample.in_kernel && process_->in_exec) return StackEnd::kernel_only;
+
+  if (sample.arch != nullptr && (!sample.stack.empty() || sample.user_chain.empty())) {
+    user_leaf_ = RuntimeAddress(sample.registers->pc);
+    if (sample.in_kernel) {
+      const bool is_old_programs =
+          !process_->has_run_user_code && process_->space.find(user_leaf_) == nullptr;
+      if (sample.stack.empty() || is_old_programs) return StackEnd::kernel_only;
+    }
+    const StackEnd end = unwind::walk(*sample.arch, *sample.registers, sample.stack, *this, frames_);
+    // Sparse samples never repay compiling rules, unless a copy of the stack is too short.
+    if (rules_ != nullptr && (!is_sparse_ || end == StackEnd::truncated)) offer_rules(end);
+    // With precise sampling, the registers are a little later than the instruction that is to blame.
+    const unwind::Code* exact = sample.in_kernel || sample.ip == user_leaf_ ? nullptr : find_code(sample.ip);
+    if (exact != nullptr && !exact->generated) frames_[0] = {sample.ip, false, exact->handle};
+    return end;
+  }
+  if (!sample.user_chain.empty()) {
+    follow_chain(sample.user_chain);
+    if (sample.chain_is_complete)
+      return frames_.size() == sample.user_chain.size() ? StackEnd::complete : StackEnd::bad_frame;
+  } else if (!sample.in_kernel) {
+    follow_chain(std::span(&sample.ip.value, 1));
+  } else if (!sample.kernel_chain.empty()) {
+    return StackEnd::kernel_only;
+  }
+  return StackEnd::not_unwound;
+}
+
+void StackBuilder::follow_chain(std::span<const uint64_t> chain) {
+  user_leaf_ = RuntimeAddress(chain[0]);
+  for (const uint64_t address : chain.first(std::min(chain.size(), unwind::kMaxFrames))) {
+    unwind::Frame frame{RuntimeAddress(address), !frames_.empty()};
+    const unwind::Code* code = find_code(frame.lookup_address());
+    // In code without frame pointers the kernel follows whatever the register holds. A recorded
+    // file may lack mappings, though, and there the addresses are all that is left.
+    if (code == nullptr && frame.is_return_address && live_) break;
+    frame.handle = code == nullptr ? nullptr : code->handle;
+    if (code != nullptr && code->generated) runtimes().identify(frame);
+    frames_.push_back(frame);
+    // The engine's rules are for files, so it cannot have left this frame rightly.
+    if (sample_->chain_is_complete && (code == nullptr || code->table == nullptr)) break;
+  }
+}
+
+void StackBuilder::offer_rules(StackEnd end) {
+  const auto offer = [&](const void* handle, RuntimeAddress address) {
+    const auto* walked = static_cast<const WalkedCode*>(handle);
+    if (walked == nullptr || walked->code.table == nullptr) return;
+    if (address < walked->code.start || address >= walked->code.end) return;
+    rules_->offer({sample_->pid, walked->code, *walked->image->elf}, address, sample_->time);
+  };
+  for (const unwind::Frame& frame : frames_) offer(frame.handle, frame.lookup_address());
+  if (end != StackEnd::truncated) return;
+  const RuntimeAddress missed = rules_->missed_address(sample_->pid) - 1;
+  if (process_->space.find(missed) != nullptr) offer(find_code(missed)->handle, missed);
+}
+
+const unwind::Code* StackBuilder::find_code(RuntimeAddress address) {
+  constexpr size_t kRecent = 8;
+  for (size_t i = walked_count_; i > 0 && walked_count_ - i < kRecent; --i) {
+    const unwind::Code& code = walked_[i - 1].code;
+    if (address >= code.start && address < code.end) return &code;
+  }
+  const CodeMapping* mapping = process_->space.find(address);
+  if (mapping == nullptr && live_)
+    mapping = mapper_.find_missing(*process_, *sample_, address, address == user_leaf_);
+  if (mapping == nullptr) return nullptr;
+
+  if (walked_count_ == walked_.size()) walked_.emplace_back();
+  WalkedCode& walked = walked_[walked_count_++];
+  UserImage& image = *mapping->payload.image;
+  walked = {{mapping->start, mapping->end, nullptr, 0, image.is_generated(), &walked},
+            mapping->payload.image,
+            mapping->offset};
+  if (!image.table) return &walked.code;
+
+  // A mapping is whole pages, so it can hold parts of several segments, each with a bias of its own.
+  const FileOffset offset = mapping->offset_of(address);
+  walked.code.start = address;
+  walked.code.end = address + 1;
+  for (const Segment& segment : image.description.segments) {
+    if (offset < segment.offset || offset - segment.offset >= segment.file_size) continue;
+    const uint64_t into_segment = offset - segment.offset;
+    walked.code.start = address - std::min(into_segment, address - mapping->start);
+    walked.code.end = address + std::min(segment.file_size - into_segment, mapping->end - address);
+    walked.code.bias = address.value - (segment.vma + into_segment).value;
+    walked.code.table = image.table.get();
+    break;
+  }
+  walked.offset = mapping->offset_of(walked.code.start);
+  return &walked.code;
+}
+
+GeneratedCode& StackBuilder::runtimes() {
+  GeneratedCode& generated = processes_.generated_code(*process_, sample_->tid);
+  if (!std::exchange(runtimes_told_, true)) generated.begin_sample(*sample_);
+  return generated;
+}
+
+unwind::Step StackBuilder::step_generated(unwind::Cursor& cursor, unwind::Frame& frame) {
+  return runtimes().step(cursor, frame);
+}
+
+profile::LocationId StackBuilder::locate(const unwind::Frame& frame) {
+  if (frame.handle == nullptr)
+    return rows_.unplaced(frame.address, frame.is_return_address, profile::FrameKind::unknown);
+  const auto& walked = *static_cast<const WalkedCode*>(frame.handle);
+  const FileOffset offset = walked.offset + (frame.address - walked.code.start);
+  if (walked.code.generated) return runtimes().location(frame, rows_.image(*walked.image), offset);
+  return rows_.location(*walked.image, offset, frame.is_return_address, profile::FrameKind::native);
+}
+
+KeptFrame StackBuilder::keep(const unwind::Frame& frame, profile::LocationId location) {
+  if (frame.handle == nullptr)
+    return {nullptr,
+            FileOffset(frame.address.value),
+            frame.is_return_address,
+            {.kind = profile::FrameKind::unknown}};
+  const auto& walked = *static_cast<const WalkedCode*>(frame.handle);
+  return {walked.image, walked.offset + (frame.address - walked.code.start), frame.is_return_address,
+          walked.code.generated ? runtimes().names_at(location) : profile::Names()};
+}
+
+}  // namespace locus::record

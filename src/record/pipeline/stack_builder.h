@@ -1,0 +1,66 @@
+// Turns one sample into its stack of locations: kernel frames first, then user frames.
+#pragma once
+
+#include <deque>
+
+#include "record/tracking/kernel_space.h"
+#include "record/tracking/process_table.h"
+
+namespace locus::record {
+
+class StackBuilder final : private unwind::Target {
+ public:
+  StackBuilder(ProcessTable& processes, Mapper& mapper, KernelSpace& kernel, ProfileRows& rows,
+               const PipelineOptions& options)
+      : processes_(processes),
+        mapper_(mapper),
+        kernel_(kernel),
+        rows_(rows),
+        live_(options.live),
+        is_sparse_(options.is_sparse),
+        rules_(options.rules) {}
+
+  // If `kept` is given, it gets the same frames.
+  StackEnd build(const events::Sample& sample, TrackedProcess& process, std::vector<KeptFrame>* kept);
+  // Of the last build(), leaf first.
+  std::span<const profile::LocationId> locations() const { return locations_; }
+
+ private:
+  // What an unwind::Code's handle points to. It is a copy, since a walk may change the address space.
+  struct WalkedCode {
+    unwind::Code code;
+    std::shared_ptr<UserImage> image;
+    FileOffset offset;  // of code.start
+  };
+
+  const unwind::Code* find_code(RuntimeAddress address) override;
+  unwind::Step step_generated(unwind::Cursor& cursor, unwind::Frame& frame) override;
+
+  void add_kernel_frames(std::vector<KeptFrame>* kept);
+  StackEnd find_user_frames();
+  void follow_chain(std::span<const uint64_t> chain);
+  void offer_rules(StackEnd end);
+  GeneratedCode& runtimes();
+  profile::LocationId locate(const unwind::Frame& frame);
+  KeptFrame keep(const unwind::Frame& frame, profile::LocationId location);
+
+  ProcessTable& processes_;
+  Mapper& mapper_;
+  KernelSpace& kernel_;
+  ProfileRows& rows_;
+  bool live_;
+  bool is_sparse_;
+  capture::RuleSink* rules_;
+
+  // Of the sample in hand.
+  const events::Sample* sample_ = nullptr;
+  TrackedProcess* process_ = nullptr;
+  RuntimeAddress user_leaf_;
+  bool runtimes_told_ = false;
+  std::deque<WalkedCode> walked_;  // kept from sample to sample, to spare allocations
+  size_t walked_count_ = 0;
+  std::vector<unwind::Frame> frames_;
+  std::vector<profile::LocationId> locations_;
+};
+
+}  // namespace locus::record

@@ -1,0 +1,158 @@
+#include "record/tracking/generated_code.h"
+
+#include <absl/hash/hash.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "runtime/hotspot/hotspot_runtime.h"
+#include "runtime/jit/jit_runtime.h"
+
+namespace locus::record {
+namespace {
+
+// The bits of a tag above a runtime's own say which runtime set it.
+void mark_tag(unwind::Frame& frame, size_t runtime_index) {
+  if (frame.tag != 0) frame.tag += runtime_index * runtime::kTagLimit;
+}
+
+unwind::Frame as_runtime_tagged_it(unwind::Frame frame) {
+  frame.handle = nullptr;
+  frame.tag %= runtime::kTagLimit;
+  return frame;
+}
+
+size_t hash_of(const profile::Names& names) {
+  size_t hash = 0;
+  for (const profile::NamedFrame& frame : names.frames)
+    hash = absl::HashOf(hash, frame.function, frame.file, frame.line);
+  return hash;
+}
+
+}  // namespace
+
+bool announces_runtime(std::string_view path) {
+  const std::string_view name = base_name(path);
+  return runtime::is_jvm_library(path) ||
+         (name.starts_with("jit-") && name.find(".dump") != std::string_view::npos);
+}
+
+GeneratedCode::GeneratedCode(const runtime::ProcessContext& context, profile::Writer& writer)
+    : runtimes_{runtime::make_hotspot_runtime(keeping_warnings(context)),
+                runtime::make_jit_runtime(keeping_warnings(context))},
+      writer_(&writer) {}
+
+runtime::ProcessContext GeneratedCode::keeping_warnings(runtime::ProcessContext context) {
+  constexpr size_t kMostKept = 4;
+  context.warn = [this, warn = std::move(context.warn)](const std::string& message) {
+    if (warnings_.size() < kMostKept) warnings_.push_back(message);
+    warn(message);
+  };
+  return context;
+}
+
+void GeneratedCode::on_mapped_file(const runtime::MappedFile& file) {
+  for (const auto& runtime : runtimes_) runtime->on_mapped_file(file);
+}
+
+void GeneratedCode::begin_sample(const events::Sample& sample) {
+  for (const auto& runtime : runtimes_) runtime->begin_sample(sample);
+}
+
+unwind::Step GeneratedCode::step(unwind::Cursor& cursor, unwind::Frame& frame) {
+  unwind::Step step;
+  frame.tag = 0;
+  for (size_t i = 0; i < runtimes_.size() && step.kind == unwind::Step::Kind::declined && frame.tag == 0;
+       ++i) {
+    step = runtimes_[i]->step(cursor, frame);
+    mark_tag(frame, i);
+  }
+  return step;
+}
+
+void GeneratedCode::identify(unwind::Frame& frame) {
+  for (size_t i = 0; i < runtimes_.size() && frame.tag == 0; ++i) {
+    runtimes_[i]->identify(frame);
+    mark_tag(frame, i);
+  }
+}
+
+std::string_view GeneratedCode::thread_name(const events::Sample& sample) {
+  for (const auto& runtime : runtimes_) {
+    if (const std::string_view name = runtime->thread_name(sample); !name.empty()) return name;
+  }
+  return {};
+}
+
+profile::LocationId GeneratedCode::location(const unwind::Frame& frame, profile::ImageId image,
+                                            FileOffset offset) {
+  const auto [entry, is_new] =
+      locations_.try_emplace({image, frame.address.value, frame.tag, frame.is_return_address});
+  if (is_new) {
+    entry->second = writer_->add_location(image, offset, frame.is_return_address, profile::FrameKind::anon);
+    for (size_t i = 0; places_.empty() && i < warnings_.size(); ++i) writer_->add_note(warnings_[i]);
+    places_.push_back({frame, image, entry->second});
+    name(places_.back());
+  }
+  return entry->second;
+}
+
+std::pair<std::optional<profile::Names>, runtime::Runtime*> GeneratedCode::describe(const Place& place) {
+  const unwind::Frame frame = as_runtime_tagged_it(place.frame);
+  for (size_t i = 0; i < runtimes_.size(); ++i) {
+    if (frame.tag != 0 && place.frame.tag / runtime::kTagLimit != i) continue;
+    if (auto found = runtimes_[i]->describe(frame)) return {std::move(found), runtimes_[i].get()};
+  }
+  return {};
+}
+
+const GeneratedCode::Place* GeneratedCode::find_place(profile::LocationId location) const {
+  const auto place = std::partition_point(places_.begin(), places_.end(),
+                                          [&](const Place& each) { return each.id < location; });
+  return place == places_.end() || place->id != location ? nullptr : &*place;
+}
+
+profile::Names GeneratedCode::names_at(profile::LocationId location) {
+  const Place* place = find_place(location);
+  const auto names = place == nullptr ? std::nullopt : describe(*place).first;
+  return names.value_or(profile::Names{.kind = profile::FrameKind::anon});
+}
+
+GeneratedCode::Function GeneratedCode::function_at(profile::LocationId location) {
+  const Place* place = find_place(location);
+  if (place == nullptr) return {};
+  auto [names, runtime] = describe(*place);
+  if (!names) return {};
+  return {std::move(names->frames), runtime->extent_of(as_runtime_tagged_it(place->frame))};
+}
+
+void GeneratedCode::name(Place& place) {
+  profile::Names names = describe(place).first.value_or(profile::Names{.kind = profile::FrameKind::anon});
+  const size_t hash = hash_of(names);
+  if (std::exchange(place.names_hash, hash) != hash)
+    writer_->set_names(place.id, place.image, std::move(names));
+}
+
+void GeneratedCode::refresh() {
+  for (size_t i = 0; i < runtimes_.size(); ++i) {
+    if (!runtimes_[i]->refresh()) continue;
+    for (Place& place : places_) {
+      if (place.frame.tag == 0 || place.frame.tag / runtime::kTagLimit == i) name(place);
+    }
+  }
+}
+
+void GeneratedCode::begin_part(profile::Writer& writer) {
+  if (!places_.empty()) refresh();
+  for (const auto& runtime : runtimes_) runtime->forget_tags();
+  locations_ = {};
+  places_ = {};
+  writer_ = &writer;
+}
+
+void GeneratedCode::finish() {
+  for (const auto& runtime : runtimes_) runtime->finish();
+  refresh();
+}
+
+}  // namespace locus::record

@@ -1,0 +1,51 @@
+// Changes address spaces: by mapping events, and by /proc for what the kernel does not report, which
+// is munmap, mremap, and whatever it lost.
+#pragma once
+
+#include "record/pipeline/profile_rows.h"
+
+namespace locus::record {
+
+class Mapper {
+ public:
+  Mapper(ImageCache& images, ProfileRows& rows, bool live, bool is_sparse);
+
+  void map(TrackedProcess& process, const events::Map& map);
+  // Gives a child its parent's mappings, with regions of generated code of its own.
+  static void inherit(TrackedProcess& child, TrackedProcess& parent, uint64_t time);
+  // Tells a new GeneratedCode of the files that are mapped already.
+  static void replay_files(TrackedProcess& process);
+
+  void on_records_lost() { ++losses_; }
+  uint64_t losses() const { return losses_; }
+  // Before a sample is placed: brings the process's mappings up to the sample's time.
+  void catch_up(TrackedProcess& process, const events::Origin& origin);
+  // Looks in /proc for an address that no known mapping holds. Code keeps its image and offset.
+  CodeMapping* find_missing(TrackedProcess& process, const events::Origin& origin, RuntimeAddress address,
+                            bool is_leaf);
+
+  // False while rereads have used up their share of the CPU.
+  bool may_reread() const;
+  std::optional<MapsSnapshot> take_snapshot(TrackedProcess& process, int32_t tid);
+  // By the time that /proc is read, the PID may run another program, or belong to another process.
+  static bool shows_same_program(TrackedProcess& process, const MapsSnapshot& snapshot);
+  void apply(TrackedProcess& process, const MapsSnapshot& snapshot, const events::Origin& origin);
+
+ private:
+  void place(TrackedProcess& process, const events::Map& map) { place(process, map, map.time); }
+  void place(TrackedProcess& process, const events::Map& map, uint64_t since);
+  void retry_awaited_files(TrackedProcess& process, const events::Origin& origin);
+  void place_generated(TrackedProcess& process, RuntimeAddress start, RuntimeAddress end, uint64_t time);
+  void insert(TrackedProcess& process, CodeMapping mapping);
+  void erase(TrackedProcess& process, RuntimeAddress start, RuntimeAddress end, uint64_t time);
+
+  ImageCache& images_;
+  ProfileRows& rows_;
+  bool live_;
+  uint64_t check_interval_;
+  uint64_t losses_ = 0;
+  // Rereads are paid for out of a budget, which is back at zero by this time.
+  uint64_t in_debt_until_ = 0;
+};
+
+}  // namespace locus::record
