@@ -1,1 +1,1 @@
-locus_module(record USES bpf perf ptrace counting perf_data jit hotspot symbolize host)
+locus_module(record USES pipeline bpf perf ptrace counting perf_data)

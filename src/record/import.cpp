@@ -126,13 +126,13 @@ Result<Tally> import_perf_data(const std::string& input, profile::Writer& writer
 
   writer.add_recording(recording);
   ImportSink sink(data->metadata(), writer);
-  const std::unique_ptr<Pipeline> pipeline = Pipeline::create(writer, *kernel,
-                                                              {.live = false,
-                                                               .images = &files,
-                                                               .recorded_root = files.root_of_processes(),
-                                                               .debug_dirs = options.debug_dirs,
-                                                               .start_time = data->start_time(),
-                                                               .warn = options.warn});
+  const std::unique_ptr<Pipeline> pipeline =
+      Pipeline::create(writer, *kernel,
+                       {.tracking = {.live = false, .recorded_root = files.root_of_processes()},
+                        .images = &files,
+                        .debug_dirs = options.debug_dirs,
+                        .start_time = data->start_time(),
+                        .warn = options.warn});
   sink.connect(*pipeline);
   noter = pipeline.get();
   for (const std::string& message : early_notes) note(message);

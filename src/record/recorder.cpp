@@ -108,14 +108,14 @@ class Recorder {
     }
     pipeline_ = Pipeline::create(
         *writer, *kernel_,
-        {.debug_dirs = options_.debug_dirs,
+        {.tracking = {.launched_pid = command_ ? command_->pid() : 0,
+                      .launched_command = options_.command,
+                      .is_sparse = is_sparse_},
+         .debug_dirs = options_.debug_dirs,
          .start_time = start_time_,
-         .launched_pid = command_ ? command_->pid() : 0,
-         .launched_command = options_.command,
          .keep_idle = options_.sampling.include_idle,
          .sees_other_namespaces = (target.all || !target.cgroup.empty()) && host::in_child_pid_namespace(),
          .embed = options_.embed,
-         .is_sparse = is_sparse_,
          .series = series_.get(),
          .rules = engine_->rules(),
          .warn = options_.warn});

@@ -32,13 +32,11 @@ void Embedder::on_sample(const events::Sample& sample, TrackedProcess& process, 
   if (!image.elf || !image.namer) return;
 
   const FileOffset offset = mapping->offset_of(sample.ip);
-  rows_.request_names(
-      {.image = image.id,
-       .offset = offset,
-       .task = [files = files_, offset,
-                owner = EmbeddedFiles::Owner{image.id, image.description.path, view_of(process, sample.tid)},
-                file = symbolize::ImageFile{image.elf, image.description.segments, {}, image.namer}](
-                   const Warn& warn) { files->add_function(owner, file, offset, warn); }});
+  run_later_(image.id, offset,
+             [files = files_, offset,
+              owner = EmbeddedFiles::Owner{image.id, image.description.path, view_of(process, sample.tid)},
+              file = symbolize::ImageFile{image.elf, image.description.segments, {}, image.namer}](
+                 const Warn& warn) { files->add_function(owner, file, offset, warn); });
 }
 
 void Embedder::embed_generated(const events::Sample& sample, TrackedProcess& process,
@@ -54,10 +52,11 @@ void Embedder::embed_generated(const events::Sample& sample, TrackedProcess& pro
   }
   if (function.frames.empty()) return;
   const profile::ImageId image = mapping.payload.image->id;
-  rows_.request_names({.image = image,
-                       .task = [files = files_, frames = std::move(function.frames),
-                                owner = EmbeddedFiles::Owner{image, "", view_of(process, sample.tid)}](
-                                   const Warn& /*warn*/) { files->add_lines(owner, frames); }});
+  run_later_(image, FileOffset(),
+             [files = files_, frames = std::move(function.frames),
+              owner = EmbeddedFiles::Owner{image, "", view_of(process, sample.tid)}](const Warn& /*warn*/) {
+               files->add_lines(owner, frames);
+             });
 }
 
 std::optional<uint32_t> Embedder::copy_code(const events::Sample& sample, const TrackedProcess& process,

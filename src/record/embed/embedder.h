@@ -4,14 +4,19 @@
 #pragma once
 
 #include "record/embed/embed_files.h"
-#include "record/pipeline/profile_rows.h"
+#include "record/tracking/tracked_process.h"
 
 namespace locus::record {
 
 class Embedder {
  public:
-  // It serves the part that `rows` is writing now.
-  Embedder(ProfileRows& rows, Warn warn) : rows_(rows), writer_(rows.writer()), warn_(std::move(warn)) {}
+  using Task = std::function<void(const Warn&)>;
+  // Hands a task to the naming thread, which runs it beside the naming of that image and offset.
+  using RunLater = std::function<void(profile::ImageId, FileOffset, Task)>;
+
+  // It serves one file.
+  Embedder(profile::Writer& writer, RunLater run_later, Warn warn)
+      : writer_(writer), run_later_(std::move(run_later)), warn_(std::move(warn)) {}
 
   // For a sample in user space, right after its stack was built.
   void on_sample(const events::Sample& sample, TrackedProcess& process, profile::LocationId leaf);
@@ -35,8 +40,8 @@ class Embedder {
   std::optional<uint32_t> copy_code(const events::Sample& sample, const TrackedProcess& process,
                                     const CodeMapping& mapping, std::optional<runtime::CodeExtent> extent);
 
-  ProfileRows& rows_;
   profile::Writer& writer_;
+  RunLater run_later_;
   Warn warn_;
   std::shared_ptr<EmbeddedFiles> files_ = std::make_shared<EmbeddedFiles>();
   std::vector<bool> is_done_;                 // by location

@@ -25,13 +25,13 @@ class WritingPipeline final : public Pipeline {
   WritingPipeline(profile::Writer& writer, KernelSpace& kernel, PipelineOptions options)
       : options_(std::move(options)),
         kernel_(kernel),
-        naming_(std::chrono::milliseconds(options_.is_sparse ? 500 : 100)),
+        naming_(std::chrono::milliseconds(options_.tracking.is_sparse ? 500 : 100)),
         parts_(options_.series, naming_, options_.warn),
-        images_(options_.live ? nullptr : options_.images, roots_, options_.debug_dirs,
-                options_.is_sparse && options_.series != nullptr, noter()),
+        images_(options_.tracking.live ? nullptr : options_.images, roots_, options_.debug_dirs,
+                options_.tracking.is_sparse && options_.series != nullptr, noter()),
         rows_(writer, options_.start_time, naming_),
-        mapper_(images_, rows_, options_.live, options_.is_sparse),
-        processes_(options_, rows_, mapper_, roots_, noter()),
+        mapper_(images_, rows_, options_.tracking.live, options_.tracking.is_sparse),
+        processes_(options_.tracking, rows_, mapper_, roots_, noter()),
         stacks_(processes_, mapper_, kernel, rows_, options_) {
     parts_.switch_to(writer, {}, make_embedder());
   }
@@ -118,8 +118,10 @@ class WritingPipeline final : public Pipeline {
 
   Result<void> flush() override {
     // While nothing happens there are no events to move the time on, but files must still be let go.
-    const uint64_t time = options_.live ? std::max(latest_time_, now_ns() - kSecond / 10) : latest_time_;
-    processes_.forget_ended(options_.live && latest_time_ != time_at_last_flush_ ? latest_time_ : time);
+    const uint64_t time =
+        options_.tracking.live ? std::max(latest_time_, now_ns() - kSecond / 10) : latest_time_;
+    processes_.forget_ended(options_.tracking.live && latest_time_ != time_at_last_flush_ ? latest_time_
+                                                                                          : time);
     time_at_last_flush_ = latest_time_;
     processes_.refresh(time);
     images_.release_idle(time, rows_.part());
@@ -143,7 +145,7 @@ class WritingPipeline final : public Pipeline {
     rotate_if_due(origin.time);
     latest_time_ = std::max(latest_time_, origin.time);
     processes_.forget_ended(origin.time);
-    if (origin.pid > 0 || !options_.live) return true;
+    if (origin.pid > 0 || !options_.tracking.live) return true;
     if (options_.sees_other_namespaces) return false;
     return origin.pid < 0 || options_.keep_idle;
   }
@@ -195,7 +197,11 @@ class WritingPipeline final : public Pipeline {
   }
 
   std::unique_ptr<Embedder> make_embedder() {
-    return options_.embed ? std::make_unique<Embedder>(rows_, noter()) : nullptr;
+    if (!options_.embed) return nullptr;
+    const auto run_later = [this](profile::ImageId image, FileOffset offset, Embedder::Task task) {
+      rows_.request_names({.image = image, .offset = offset, .task = std::move(task)});
+    };
+    return std::make_unique<Embedder>(rows_.writer(), run_later, noter());
   }
 
   const profile::Counters& counters_until_now() {

@@ -10,31 +10,24 @@
 #include "process/image_source.h"
 #include "profile/writer.h"
 #include "record/tracking/kernel_space.h"
+#include "record/tracking/options.h"
 
 namespace locus::record {
 
 class FileSeries;
 
 struct PipelineOptions {
-  // The events are of processes that run here and now, so /proc may be read. Their files then come
-  // from /proc; otherwise from `images`.
-  bool live = true;
+  TrackingOptions tracking;
+  // The files of an import. Those of live processes come from /proc.
   process::ImageSource* images = nullptr;
-  // Where an import's perf maps and jitdumps are looked for; null for nowhere.
-  std::shared_ptr<const RootDir> recorded_root;
   std::vector<std::string> debug_dirs;
   // The event time that becomes time 0.
   uint64_t start_time = 0;
-  // The command that the recorder starts, if any: it may be gone before /proc can be read.
-  int32_t launched_pid = 0;
-  std::vector<std::string> launched_command;
   // Live samples with PID 0 are of the idle task, or of tasks outside our PID namespace.
   bool keep_idle = false;
   bool sees_other_namespaces = false;
   // Store the code and source of sampled functions. Only for live events.
   bool embed = false;
-  // Leave a process's files alone until it is sampled. The engine sends each sample at once.
-  bool is_sparse = false;
   // For a recording that rotates: where the files after the first come from.
   FileSeries* series = nullptr;
   // An engine that unwinds stacks itself, or null.

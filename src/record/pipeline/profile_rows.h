@@ -4,7 +4,7 @@
 
 #include "profile/writer.h"
 #include "record/pipeline/naming_thread.h"
-#include "record/tracking/tracked_process.h"
+#include "record/tracking/observer.h"
 
 namespace locus::record {
 
@@ -16,17 +16,17 @@ struct KeptFrame {
   profile::Names names;  // the kind; and for generated code, the rest
 };
 
-class ProfileRows {
+class ProfileRows final : public TrackingObserver {
  public:
   ProfileRows(profile::Writer& writer, uint64_t start_time, NamingThread& naming)
       : writer_(&writer), start_time_(start_time), naming_(naming) {}
 
-  profile::Writer& writer() { return *writer_; }
+  profile::Writer& writer() override { return *writer_; }
   uint32_t part() const { return part_; }
   // From here on, everything goes into another file. The IDs in processes are the caller's to reset.
   void begin_part(profile::Writer& writer);
   void request_names(NamingThread::Request request);
-  uint64_t relative(uint64_t time) const { return time - std::min(time, start_time_); }
+  uint64_t relative(uint64_t time) const override { return time - std::min(time, start_time_); }
 
   profile::ImageId image(CodeImage& image);
   profile::LocationId location(CodeImage& image, FileOffset offset, bool is_return_address,
@@ -41,10 +41,9 @@ class ProfileRows {
   profile::LocationId location(const KeptFrame& frame);
 
   profile::ThreadId thread(TrackedProcess& process, int32_t tid, TrackedThread& thread);
-  // These do nothing for a process that is not in the profile.
-  void update(const TrackedProcess& process);
-  void begin_mapping(const TrackedProcess& process, CodeMapping& mapping);
-  void end_mapping(const CodeMapping& mapping, uint64_t time);
+  void update(const TrackedProcess& process) override;
+  void begin_mapping(const TrackedProcess& process, CodeMapping& mapping) override;
+  void end_mapping(const CodeMapping& mapping, uint64_t time) override;
 
  private:
   profile::LocationId add_location(CodeImage& image, FileOffset offset, bool is_return_address,

@@ -3,7 +3,8 @@
 
 #include <deque>
 
-#include "record/tracking/kernel_space.h"
+#include "record/pipeline/pipeline.h"
+#include "record/pipeline/profile_rows.h"
 #include "record/tracking/process_table.h"
 
 namespace locus::record {
@@ -16,8 +17,8 @@ class StackBuilder final : private unwind::Target {
         mapper_(mapper),
         kernel_(kernel),
         rows_(rows),
-        live_(options.live),
-        is_sparse_(options.is_sparse),
+        live_(options.tracking.live),
+        is_sparse_(options.tracking.is_sparse),
         rules_(options.rules) {}
 
   // If `kept` is given, it gets the same frames.

@@ -60,9 +60,9 @@ const process::MapsEntry* executable_entry_at(const MapsSnapshot& snapshot, Runt
 
 }  // namespace
 
-Mapper::Mapper(ImageCache& images, ProfileRows& rows, bool live, bool is_sparse)
+Mapper::Mapper(ImageCache& images, TrackingObserver& observer, bool live, bool is_sparse)
     : images_(images),
-      rows_(rows),
+      observer_(observer),
       live_(live),
       check_interval_(is_sparse ? kSparseCheckInterval : kCheckInterval) {}
 
@@ -146,16 +146,16 @@ void Mapper::place_generated(TrackedProcess& process, RuntimeAddress start, Runt
 
 void Mapper::erase(TrackedProcess& process, RuntimeAddress start, RuntimeAddress end, uint64_t time) {
   process.space.erase(
-      start, end, [&](const CodeMapping& old) { rows_.end_mapping(old, time); },
+      start, end, [&](const CodeMapping& old) { observer_.end_mapping(old, time); },
       [&](CodeMapping& rest) {
         rest.payload.since = time;
-        rows_.begin_mapping(process, rest);
+        observer_.begin_mapping(process, rest);
       });
 }
 
 void Mapper::insert(TrackedProcess& process, CodeMapping mapping) {
   erase(process, mapping.start, mapping.end, mapping.payload.since);
-  rows_.begin_mapping(process, process.space.insert(std::move(mapping)));
+  observer_.begin_mapping(process, process.space.insert(std::move(mapping)));
 }
 
 void Mapper::inherit(TrackedProcess& child, TrackedProcess& parent, uint64_t time) {

@@ -2,13 +2,13 @@
 // is munmap, mremap, and whatever it lost.
 #pragma once
 
-#include "record/pipeline/profile_rows.h"
+#include "record/tracking/observer.h"
 
 namespace locus::record {
 
 class Mapper {
  public:
-  Mapper(ImageCache& images, ProfileRows& rows, bool live, bool is_sparse);
+  Mapper(ImageCache& images, TrackingObserver& observer, bool live, bool is_sparse);
 
   void map(TrackedProcess& process, const events::Map& map);
   // Gives a child its parent's mappings, with regions of generated code of its own.
@@ -40,7 +40,7 @@ class Mapper {
   void erase(TrackedProcess& process, RuntimeAddress start, RuntimeAddress end, uint64_t time);
 
   ImageCache& images_;
-  ProfileRows& rows_;
+  TrackingObserver& observer_;
   bool live_;
   uint64_t check_interval_;
   uint64_t losses_ = 0;

@@ -34,9 +34,9 @@ void copy_surroundings(TrackedProcess& to, const TrackedProcess& from) {
 
 }  // namespace
 
-ProcessTable::ProcessTable(const PipelineOptions& options, ProfileRows& rows, Mapper& mapper,
+ProcessTable::ProcessTable(const TrackingOptions& options, TrackingObserver& observer, Mapper& mapper,
                            process::Roots& roots, Warn warn)
-    : options_(options), rows_(rows), mapper_(mapper), roots_(roots), warn_(std::move(warn)) {}
+    : options_(options), observer_(observer), mapper_(mapper), roots_(roots), warn_(std::move(warn)) {}
 
 TrackedProcess* ProcessTable::find(int32_t pid) {
   const auto found = processes_.find(pid);
@@ -49,7 +49,7 @@ TrackedProcess& ProcessTable::start_process(int32_t pid, uint64_t time) {
   slot = std::make_unique<TrackedProcess>();
   slot->description.pid = pid;
   slot->seen_at = time;
-  slot->description.start_ns = rows_.relative(time);
+  slot->description.start_ns = observer_.relative(time);
   slot->losses_seen = mapper_.losses();
   slot->is_put_off = options_.is_sparse && pid > 0;
   if (!options_.live) slot->root = options_.recorded_root;
@@ -58,8 +58,8 @@ TrackedProcess& ProcessTable::start_process(int32_t pid, uint64_t time) {
 
 void ProcessTable::retire(TrackedProcess& process, uint64_t time) {
   if (process.generated) process.generated->finish();
-  process.description.end_ns = rows_.relative(process.ended_at.value_or(time));
-  rows_.update(process);
+  process.description.end_ns = observer_.relative(process.ended_at.value_or(time));
+  observer_.update(process);
 }
 
 TrackedProcess& ProcessTable::process_of(const events::Origin& origin) {
@@ -149,7 +149,7 @@ void ProcessTable::on_rename(const events::Rename& rename) {
   if (thread.comm != rename.comm) thread = {.comm = std::string(rename.comm), .ended = thread.ended};
   if (rename.tid == rename.pid && process.description.name.empty()) {
     process.description.name = rename.comm;
-    rows_.update(process);
+    observer_.update(process);
   }
 }
 
@@ -244,7 +244,7 @@ void ProcessTable::inspect(TrackedProcess& process, int32_t tid) {
   const bool same_program =
       !is_new_program || process::without_deleted_suffix(program).ends_with(process.program);
   if (command && !command->empty() && same_program) description.command = std::move(*command);
-  rows_.update(process);
+  observer_.update(process);
 }
 
 GeneratedCode& ProcessTable::generated_code(TrackedProcess& process, int32_t tid) {
@@ -265,7 +265,7 @@ GeneratedCode& ProcessTable::generated_code(TrackedProcess& process, int32_t tid
     if (auto user = process::read_confirmed_credentials(process.sighted(tid)))
       context.user = std::move(*user);
   }
-  process.generated = std::make_unique<GeneratedCode>(context, rows_.writer());
+  process.generated = std::make_unique<GeneratedCode>(context, observer_.writer());
   Mapper::replay_files(process);
   return *process.generated;
 }
@@ -290,7 +290,7 @@ void ProcessTable::refresh(uint64_t time) {
     if (process->generated) process->generated->refresh();
     // What lives this long may have children that are gone by their first sample, and take after it.
     if (process->is_put_off && !process->inspected && !process->ended_at &&
-        process->description.start_ns + kLingerTime < rows_.relative(time)) {
+        process->description.start_ns + kLingerTime < observer_.relative(time)) {
       if (auto root = roots_.of(pid)) process->root = std::move(root);
       inspect(*process, pid);
     }
@@ -309,8 +309,8 @@ void ProcessTable::begin_part(profile::Writer& writer) {
     if (process.generated) process.generated->begin_part(writer);
     if (process.id == profile::kNone) continue;
     if (process.ended_at) {
-      process.description.end_ns = rows_.relative(*process.ended_at);
-      rows_.update(process);
+      process.description.end_ns = observer_.relative(*process.ended_at);
+      observer_.update(process);
     }
     process.id = profile::kNone;
     for (auto& thread : process.threads) thread.second.id = profile::kNone;

@@ -4,14 +4,14 @@
 #include <deque>
 
 #include "record/tracking/mapper.h"
-#include "record/pipeline/pipeline.h"
+#include "record/tracking/options.h"
 
 namespace locus::record {
 
 class ProcessTable {
  public:
-  ProcessTable(const PipelineOptions& options, ProfileRows& rows, Mapper& mapper, process::Roots& roots,
-               Warn warn);
+  ProcessTable(const TrackingOptions& options, TrackingObserver& observer, Mapper& mapper,
+               process::Roots& roots, Warn warn);
 
   void on_fork(const events::Fork& fork);
   void on_exec(const events::Exec& exec);
@@ -31,7 +31,7 @@ class ProcessTable {
   void forget_ended(uint64_t time);
   // Now and then: lets runtimes catch up, and finds processes whose exit was lost.
   void refresh(uint64_t time);
-  // Before `rows` goes on to the part that `writer` writes.
+  // Before the pipeline goes on to the part that `writer` writes.
   void begin_part(profile::Writer& writer);
   void finish();
   TrackedProcess* find(int32_t pid);
@@ -46,8 +46,8 @@ class ProcessTable {
   TrackedProcess& start_process(int32_t pid, uint64_t time);
   void retire(TrackedProcess& process, uint64_t time);
 
-  const PipelineOptions& options_;
-  ProfileRows& rows_;
+  const TrackingOptions& options_;
+  TrackingObserver& observer_;
   Mapper& mapper_;
   process::Roots& roots_;
   Warn warn_;

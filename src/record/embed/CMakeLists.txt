@@ -1,0 +1,1 @@
+locus_module(embed USES tracking)

@@ -1,0 +1,1 @@
+locus_module(files USES profile host)

@@ -1,0 +1,1 @@
+locus_module(pipeline USES embed files capture)

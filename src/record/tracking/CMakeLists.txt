@@ -1,0 +1,1 @@
+locus_module(tracking USES host jit hotspot symbolize)
