@@ -2,8 +2,8 @@
 
 # The same objects as locus, but for the one that loads libdebuginfod. The linker finds this copy of it
 # first, and so never takes the other from its archive.
-set(debuginfod_source ${PROJECT_SOURCE_DIR}/src/symbolize/debuginfod.cpp)
-set_source_files_properties(${debuginfod_source} TARGET_DIRECTORY locus_symbolize
+set(debuginfod_source ${PROJECT_SOURCE_DIR}/src/elf/debuginfod.cpp)
+set_source_files_properties(${debuginfod_source} TARGET_DIRECTORY locus_elf
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 locus_relink(locus-static SOURCES ${debuginfod_source})
 target_compile_definitions(locus-static PRIVATE LOCUS_CAN_DLOPEN=0)

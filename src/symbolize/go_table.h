@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "symbolize/dwarf_index.h"
+#include "symbolize/dwarf/dwarf_index.h"
 
 namespace locus::symbolize {
 

@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "symbolize/debuginfod.h"
+#include "elf/debuginfod.h"
 
 namespace locus::symbolize {
 namespace {
@@ -98,7 +98,7 @@ std::optional<ImageFile> ImageFinder::find_user_file(const profile::Image& image
                                              ? image.segments
                                              : std::vector(file->segments().begin(), file->segments().end()));
   }
-  if (const auto fetched = has_segments ? fetch_debug_file(image.build_id, warn) : nullptr) {
+  if (const auto fetched = has_segments ? elf::fetch_debug_file(image.build_id, warn) : nullptr) {
     return ImageFile::of({fetched, search}, image.segments);
   }
   if (!candidates.empty() && !is_file_of(*candidates[0], image) && image.kind == profile::ImageKind::file &&

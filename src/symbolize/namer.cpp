@@ -6,10 +6,10 @@
 #include <elf.h>
 
 #include "base/text.h"
-#include "symbolize/debuginfod.h"
+#include "elf/debuginfod.h"
 #include "symbolize/demangle.h"
-#include "symbolize/dwarf_file.h"
-#include "symbolize/dwarf_index.h"
+#include "symbolize/dwarf/dwarf_file.h"
+#include "symbolize/dwarf/dwarf_index.h"
 #include "symbolize/go_table.h"
 #include "symbolize/stubs.h"
 #include "unwind/unwind_table.h"
@@ -25,7 +25,7 @@ SharedElf find_separate_debug_file(const elf::LocatedImage& image, const Warn& w
   if (DwarfFile::is_in(*image.file) && elf::SymbolList::full(*image.file).size() != 0) return nullptr;
   SharedElf local = elf::find_debug_file(image, warn);
   if (DwarfFile::is_in(local ? *local : *image.file)) return local;
-  SharedElf fetched = fetch_debug_file(image.file->build_id(), warn);
+  SharedElf fetched = elf::fetch_debug_file(image.file->build_id(), warn);
   return fetched ? fetched : local;
 }
 

@@ -4,7 +4,7 @@
 
 #include <tuple>
 
-#include "symbolize/sorted_ranges.h"
+#include "base/sorted_ranges.h"
 
 namespace locus::symbolize {
 namespace {

@@ -1,4 +1,4 @@
-#include "symbolize/dwarf_forms.h"
+#include "symbolize/dwarf/dwarf_forms.h"
 
 #include <dwarf.h>
 

@@ -1,10 +1,10 @@
-#include "symbolize/dwarf_lines.h"
+#include "symbolize/dwarf/dwarf_lines.h"
 
 #include <dwarf.h>
 
 #include <algorithm>
 
-#include "symbolize/sorted_ranges.h"
+#include "base/sorted_ranges.h"
 
 namespace locus::symbolize {
 

@@ -5,8 +5,8 @@
 #include <memory>
 #include <optional>
 
-#include "symbolize/dwarf_file.h"
-#include "symbolize/dwarf_forms.h"
+#include "symbolize/dwarf/dwarf_file.h"
+#include "symbolize/dwarf/dwarf_forms.h"
 
 namespace locus::symbolize {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "symbolize/dwarf_unit.h"
+#include "symbolize/dwarf/dwarf_unit.h"
 
 namespace locus::symbolize {
 

@@ -1,4 +1,4 @@
-#include "symbolize/debuginfod.h"
+#include "elf/debuginfod.h"
 
 #include <dlfcn.h>
 
@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 
-namespace locus::symbolize {
+namespace locus::elf {
 namespace {
 
 std::string environment(const char* name) {
@@ -82,15 +82,15 @@ class DebuginfodClient {
 
 }  // namespace
 
-std::shared_ptr<const elf::ElfFile> fetch_debug_file(const std::string& build_id, const Warn& warn) {
+std::shared_ptr<const ElfFile> fetch_debug_file(const std::string& build_id, const Warn& warn) {
   if (build_id.empty() || trim(environment("DEBUGINFOD_URLS")).empty()) return nullptr;
   const std::string cached = fmt::format("{}/{}/debuginfo", download_cache(), build_id);
-  auto file = elf::ElfFile::open(cached);
+  auto file = ElfFile::open(cached);
   if (!file) {
     static DebuginfodClient client;
     const UniqueFd descriptor = client.download(build_id, warn);
     if (!descriptor) return nullptr;
-    file = elf::ElfFile::open(descriptor, cached);
+    file = ElfFile::open(descriptor, cached);
   }
   if (file && (*file)->build_id() == build_id) return *file;
   warn(fmt::format("ignoring what debuginfod gave for build ID {}: {}", build_id,
@@ -98,4 +98,4 @@ std::shared_ptr<const elf::ElfFile> fetch_debug_file(const std::string& build_id
   return nullptr;
 }
 
-}  // namespace locus::symbolize
+}  // namespace locus::elf

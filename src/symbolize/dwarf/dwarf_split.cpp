@@ -1,9 +1,9 @@
-#include "symbolize/dwarf_split.h"
+#include "symbolize/dwarf/dwarf_split.h"
 
 #include <dwarf.h>
 
 #include "base/text.h"
-#include "symbolize/dwarf_lines.h"
+#include "symbolize/dwarf/dwarf_lines.h"
 
 namespace locus::symbolize {
 namespace {

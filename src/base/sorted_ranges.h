@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace locus::symbolize {
+namespace locus {
 
 // Of items with one start, the first in the file ends up last, where find_holder() meets it first.
 // That is the copy of an inline function that the linker kept.
@@ -30,4 +30,4 @@ const Item* find_holder(const std::vector<Item>& items, uint64_t address) {
   return nullptr;
 }
 
-}  // namespace locus::symbolize
+}  // namespace locus

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "elf/debug_files.h"
-#include "symbolize/dwarf_unit.h"
+#include "symbolize/dwarf/dwarf_unit.h"
 
 namespace locus::symbolize {
 

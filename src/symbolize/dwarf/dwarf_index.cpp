@@ -1,14 +1,14 @@
-#include "symbolize/dwarf_index.h"
+#include "symbolize/dwarf/dwarf_index.h"
 
 #include <absl/container/flat_hash_set.h>
 
 #include <list>
 
+#include "base/sorted_ranges.h"
 #include "base/text.h"
-#include "symbolize/debuginfod.h"
-#include "symbolize/dwarf_scopes.h"
-#include "symbolize/dwarf_split.h"
-#include "symbolize/sorted_ranges.h"
+#include "elf/debuginfod.h"
+#include "symbolize/dwarf/dwarf_scopes.h"
+#include "symbolize/dwarf/dwarf_split.h"
 
 namespace locus::symbolize {
 namespace {
@@ -78,7 +78,7 @@ std::shared_ptr<const elf::ElfFile> find_supplement(const elf::ElfFile& file, co
     }
   }
   auto found = elf::find_by_build_id(search, link.id, warn);
-  if (!found) found = fetch_debug_file(link.id, warn);
+  if (!found) found = elf::fetch_debug_file(link.id, warn);
   if (!found) {
     warn(fmt::format(
         "{} lacks the names of some inlined calls: its shared debug file {} is missing or of another "

@@ -1,8 +1,8 @@
-#include "symbolize/dwarf_scopes.h"
+#include "symbolize/dwarf/dwarf_scopes.h"
 
 #include <dwarf.h>
 
-#include "symbolize/sorted_ranges.h"
+#include "base/sorted_ranges.h"
 
 namespace locus::symbolize {
 

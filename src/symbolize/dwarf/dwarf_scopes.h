@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "symbolize/dwarf_lines.h"
+#include "symbolize/dwarf/dwarf_lines.h"
 
 namespace locus::symbolize {
 

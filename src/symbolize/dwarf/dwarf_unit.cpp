@@ -1,4 +1,4 @@
-#include "symbolize/dwarf_unit.h"
+#include "symbolize/dwarf/dwarf_unit.h"
 
 #include <dwarf.h>
 

@@ -1,0 +1,1 @@
+locus_module(dwarf USES elf profile)
