@@ -8,7 +8,7 @@
 #include <atomic>
 
 #include "base/clock.h"
-#include "base/served_file.h"
+#include "base/fuse_file.h"
 
 namespace locus {
 namespace {
@@ -41,7 +41,7 @@ Result<UniqueFd> reopen_stored_file(const UniqueFd& handle, const std::string& n
 }
 
 Result<UniqueFd> open_within_reach(const RootDir& root, const Credentials& credentials,
-                                   const std::string& path, uint64_t patience_ns) {
+                                   const std::string& path, uint64_t timeout_ns) {
   const auto open = [&]() -> Result<UniqueFd> {
     const ActingAs acting(credentials);
     LOCUS_TRY(acting.check_unprivileged());
@@ -49,11 +49,11 @@ Result<UniqueFd> open_within_reach(const RootDir& root, const Credentials& crede
     return reopen_stored_file(handle, path);
   };
   Result<UniqueFd> file = open();
-  if (file || file.error().code != EREMOTE || patience_ns == 0) return file;
+  if (file || file.error().code != EREMOTE || timeout_ns == 0) return file;
 
   if (now_ns() >= no_copies_until) {
     LOCUS_ASSIGN(FileCopy copy, FileCopy::start(open));
-    auto copied = copy.wait(patience_ns);
+    auto copied = copy.wait(timeout_ns);
     if (copied) return std::move(copied->file);
     if (copied.error().code != EINPROGRESS) return Failure(copied.error());
     no_copies_until = now_ns() + kPauseAfterSilence;

@@ -8,12 +8,12 @@
 
 namespace locus {
 
-inline constexpr uint64_t kPatienceWithFuse = 3 * kSecond;
+inline constexpr uint64_t kFuseTimeout = 3 * kSecond;
 
-// A file on FUSE is copied, which may take `patience_ns`. With no patience it is refused, with the code
+// A file on FUSE is copied, which may take `timeout_ns`. With a timeout of 0 it is refused, with the code
 // EREMOTE.
 Result<UniqueFd> open_within_reach(const RootDir& root, const Credentials& credentials,
-                                   const std::string& path, uint64_t patience_ns = kPatienceWithFuse);
+                                   const std::string& path, uint64_t timeout_ns = kFuseTimeout);
 
 // As reopen_regular_file(), but it also refuses the files of /proc, /sys and their like, which are made for
 // whoever reads them, and where reading can have effects.

@@ -10,7 +10,7 @@
 #include <climits>
 #include <vector>
 
-#include "base/served_file.h"
+#include "base/fuse_file.h"
 
 namespace locus {
 namespace {
@@ -29,7 +29,7 @@ Result<struct stat> status_on_the_way(const UniqueFd& handle, const std::string&
     errno = status.error().code;
     return fail_errno("cannot open {}", path);
   }
-  if (promptly && is_served(status->st_dev))
+  if (promptly && is_on_fuse(status->st_dev))
     return Failure(Error{fmt::format("{} lies on FUSE, which may never answer", path), EREMOTE});
   return status;
 }

@@ -16,7 +16,7 @@ class RootDir {
 
   // An O_PATH descriptor of whatever is at `path`.
   Result<UniqueFd> locate(const std::string& path) const;
-  // The same, but it fails with the code EREMOTE where the path leads onto FUSE; see base/served_file.h.
+  // The same, but it fails with the code EREMOTE where the path leads onto FUSE; see base/fuse_file.h.
   Result<UniqueFd> locate_promptly(const std::string& path) const;
   // Opens a regular file for reading, and refuses all else.
   Result<UniqueFd> open_regular(const std::string& path) const;

@@ -6,7 +6,7 @@
 #include <span>
 
 #include "cli/command.h"
-#include "elf/mapped_file.h"
+#include "elf/memory_map.h"
 
 namespace locus::cli {
 namespace {

@@ -30,7 +30,7 @@ Failure out_of_reach() { return Failure(Error{"it is out of reach", ENOENT}); }
 Result<UniqueFd> open_in_its_root(const DebugSearch& search, const std::string& path) {
   const auto root = search.root.lock();
   if (!root) return out_of_reach();
-  return search.user ? open_within_reach(*root, *search.user, path, search.patience_ns)
+  return search.user ? open_within_reach(*root, *search.user, path, search.timeout_ns)
                      : root->open_regular(path);
 }
 

@@ -22,7 +22,7 @@ struct DebugSearch {
   // of our own files only the debug directories.
   std::optional<Credentials> user;
   // How long such a search waits for a file on FUSE.
-  uint64_t patience_ns = kPatienceWithFuse;
+  uint64_t timeout_ns = kFuseTimeout;
 };
 
 // An image's file, and where to look for more about it.

@@ -8,7 +8,7 @@
 #include <mutex>
 
 #include "base/text.h"
-#include "elf/mapped_file.h"
+#include "elf/memory_map.h"
 #include "elf/symbols.h"
 
 namespace locus::elf {
@@ -175,7 +175,7 @@ std::string hash_content(const ElfFile& file) {
 
 struct ElfFile::State {
   std::string name;
-  std::unique_ptr<MappedFile> mapping;
+  std::unique_ptr<MemoryMap> mapping;
   std::string memory;
   Bytes bytes;
 
@@ -198,7 +198,7 @@ std::string build_id_in_notes(Bytes notes, uint64_t alignment) {
 Result<std::shared_ptr<const ElfFile>> ElfFile::open(const UniqueFd& file, const std::string& name) {
   auto state = std::make_unique<State>();
   state->name = name;
-  LOCUS_ASSIGN(state->mapping, MappedFile::map(file, name));
+  LOCUS_ASSIGN(state->mapping, MemoryMap::map(file, name));
   state->bytes = state->mapping->bytes();
   return parse(std::move(state));
 }

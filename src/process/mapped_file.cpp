@@ -69,7 +69,7 @@ class Verifier {
   Result<UniqueFd> locate_same_inode(const Locator& locate, Route route, struct stat& status) const {
     LOCUS_ASSIGN(UniqueFd handle, locate());
     LOCUS_ASSIGN(status, cached_status(handle));
-    if (is_served(status.st_dev) || fstat(handle.get(), &status) != 0 ||
+    if (is_on_fuse(status.st_dev) || fstat(handle.get(), &status) != 0 ||
         !is_same_inode(handle, status, route))
       return fail("it is another file");
     return handle;
@@ -153,7 +153,7 @@ Result<MappedFile> find_mapped_file(const events::Map& map, const Sighted& mappe
 
 Result<MappedFile> MappedFiles::open(const events::Map& map, const Sighted& mapper,
                                      const RootDir* held_root) {
-  if (!is_served(makedev(map.file.major, map.file.minor)))
+  if (!is_on_fuse(makedev(map.file.major, map.file.minor)))
     return find_mapped_file(map, mapper, held_root, roots_);
   // The event's path may lie in a ring, which a child process does not inherit.
   const std::string path(map.path);
@@ -163,7 +163,7 @@ Result<MappedFile> MappedFiles::open(const events::Map& map, const Sighted& mapp
     LOCUS_ASSIGN(MappedFile found, find_mapped_file(lasting, mapper, held_root, roots_));
     return std::move(found.file);
   };
-  LOCUS_ASSIGN(FileCopy::Copied copied, served_.get(map, find_in_helper));
+  LOCUS_ASSIGN(FileCopy::Copied copied, on_fuse_.get(map, find_in_helper));
   return with_version(std::move(copied.file), copied.original, map);
 }
 

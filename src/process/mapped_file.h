@@ -6,9 +6,9 @@
 #include <string>
 
 #include "events/events.h"
+#include "process/fuse_mappings.h"
 #include "process/identity.h"
 #include "process/roots.h"
-#include "process/served_mappings.h"
 
 namespace locus::process {
 
@@ -37,11 +37,11 @@ class MappedFiles {
   // FUSE may not be there yet: the error's code is then EINPROGRESS, and the same mapping is to be asked for
   // again.
   Result<MappedFile> open(const events::Map& map, const Sighted& mapper, const RootDir* held_root);
-  void release_idle() { served_.release_idle(); }
+  void release_idle() { on_fuse_.release_idle(); }
 
  private:
   Roots& roots_;
-  ServedMappings served_;
+  FuseMappings on_fuse_;
 };
 
 // The bytes of a process's vDSO.

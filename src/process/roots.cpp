@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/served_file.h"
+#include "base/fuse_file.h"
 
 namespace locus::process {
 namespace {

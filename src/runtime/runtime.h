@@ -16,7 +16,7 @@
 namespace locus::runtime {
 
 // A mapping of the process that may say what it runs: libjvm.so, or a jitdump.
-struct MappedFile {
+struct FileMapping {
   std::string_view path;
   RuntimeAddress start;
   FileOffset offset;
@@ -52,7 +52,7 @@ class Runtime {
  public:
   virtual ~Runtime() = default;
 
-  virtual void on_mapped_file(const MappedFile& file) = 0;
+  virtual void on_mapped_file(const FileMapping& file) = 0;
   // Called before the first step() or identify() of each sample.
   virtual void begin_sample(const events::Sample& sample) = 0;
   // Leaves a frame of generated code. It sets the frame's tag if it knows the code, even if it declines.

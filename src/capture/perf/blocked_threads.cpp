@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "base/served_file.h"
+#include "base/fuse_file.h"
 #include "base/text.h"
 #include "elf/elf_file.h"
 #include "process/proc_fs.h"
@@ -13,7 +13,7 @@ namespace {
 const arch::Arch* arch_of_program(int32_t pid) {
   const auto handle = open_file(fmt::format("/proc/{}/exe", pid), O_PATH);
   const auto status = handle.and_then(cached_status);
-  if (!status || is_served(status->st_dev)) return nullptr;
+  if (!status || is_on_fuse(status->st_dev)) return nullptr;
   const auto file = reopen_regular_file(*handle, "the program");
   const auto program =
       file.and_then([](const UniqueFd& fd) { return elf::ElfFile::open(fd, "the program"); });

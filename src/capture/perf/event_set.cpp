@@ -43,7 +43,7 @@ Result<void> EventSet::add_side_band(Scope scope) {
 Result<void> EventSet::add_samplers(Scope scope) { return add(0, side_band_layout(), scope); }
 
 // An event of one kind of core exists only on those.
-bool EventSet::is_served(uint32_t layout, int cpu) const {
+bool EventSet::runs_on_cpu(uint32_t layout, int cpu) const {
   if (layout >= sampling_.events.size()) return true;
   const std::vector<int>& cpus = sampling_.events[layout].cpus;
   return cpus.empty() || std::find(cpus.begin(), cpus.end(), cpu) != cpus.end();
@@ -53,7 +53,7 @@ Result<void> EventSet::add(uint32_t first_layout, uint32_t end_layout, Scope sco
   std::vector<OpenEvent> opened;
   for (uint32_t layout = first_layout; layout < end_layout; ++layout) {
     for (size_t cpu_index = 0; cpu_index < cpus_.size(); ++cpu_index) {
-      if (!is_served(layout, cpus_[cpu_index])) continue;
+      if (!runs_on_cpu(layout, cpus_[cpu_index])) continue;
       LOCUS_ASSIGN(OpenEvent event, open_one(layout, scope, cpu_index));
       opened.push_back(std::move(event));
     }

@@ -51,7 +51,7 @@ class EventSet {
 
   uint32_t side_band_layout() const { return sampling_.off_cpu_event() + (sampling_.off_cpu ? 1 : 0); }
   uint32_t walker_layout() const { return side_band_layout() + 1; }
-  bool is_served(uint32_t layout, int cpu) const;
+  bool runs_on_cpu(uint32_t layout, int cpu) const;
   Result<void> add(uint32_t first_layout, uint32_t end_layout, Scope scope);
   Result<OpenEvent> open_one(uint32_t layout, Scope scope, size_t cpu_index);
   void control_samplers(unsigned long request);

@@ -10,8 +10,8 @@ namespace {
 
 // Generated code must be read before it is replaced. A new program, or a stack that was too deep to copy,
 // has rules to load.
-constexpr uint64_t kHasteAfterGeneratedCode = 10 * kSecond;
-constexpr uint64_t kHasteForRules = 200 * kMillisecond;
+constexpr uint64_t kQuickPollingAfterGeneratedCode = 10 * kSecond;
+constexpr uint64_t kQuickPollingForRules = 200 * kMillisecond;
 
 // A thread that is off the CPU. Its sample gets a period when it runs again.
 struct Wait {
@@ -49,9 +49,9 @@ class WritingPipeline final : public Pipeline {
     std::vector<KeptFrame> kept;
     const StackEnd end =
         stacks_.build(sample, process, sample.begins_wait && options_.series ? &kept : nullptr);
-    if (end == StackEnd::truncated) hasten(sample.time + kHasteForRules);
+    if (end == StackEnd::truncated) poll_quickly_until(sample.time + kQuickPollingForRules);
     if (process.generated) {
-      hasten(sample.time + kHasteAfterGeneratedCode);
+      poll_quickly_until(sample.time + kQuickPollingAfterGeneratedCode);
       const std::string_view name = process.generated->thread_name(sample);
       if (!name.empty() && name != thread.runtime_name)
         thread = {thread.comm, std::string(name), profile::kNone, thread.ended};
@@ -86,7 +86,7 @@ class WritingPipeline final : public Pipeline {
     if (admits(fork)) processes_.on_fork(fork);
   }
   void on_exec(const events::Exec& exec) override {
-    hasten(exec.time + kHasteForRules);
+    poll_quickly_until(exec.time + kQuickPollingForRules);
     if (admits(exec)) processes_.on_exec(exec);
   }
   void on_rename(const events::Rename& rename) override {
@@ -109,7 +109,7 @@ class WritingPipeline final : public Pipeline {
 
   profile::Counters& counters() override { return tally_.counters; }
   Tally tally() const override { return tally_; }
-  bool wants_samples_soon(uint64_t time) const override { return time < haste_until_; }
+  bool wants_samples_soon(uint64_t time) const override { return time < quick_polling_until_; }
 
   void advance(uint64_t time) override {
     rotate_if_due(time);
@@ -150,7 +150,7 @@ class WritingPipeline final : public Pipeline {
     return origin.pid < 0 || options_.keep_idle;
   }
 
-  void hasten(uint64_t until) { haste_until_ = std::max(haste_until_, until); }
+  void poll_quickly_until(uint64_t until) { quick_polling_until_ = std::max(quick_polling_until_, until); }
 
   void store(const profile::Sample& sample) {
     rows_.writer().add_sample(sample);
@@ -221,7 +221,7 @@ class WritingPipeline final : public Pipeline {
   StackBuilder stacks_;
   absl::flat_hash_map<int32_t, Wait> waits_;  // by TID
   Tally tally_;
-  uint64_t haste_until_ = options_.start_time + kHasteForRules;
+  uint64_t quick_polling_until_ = options_.start_time + kQuickPollingForRules;
   uint64_t latest_time_ = 0;
   uint64_t time_at_last_flush_ = 0;
 };

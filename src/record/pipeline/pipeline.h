@@ -53,7 +53,7 @@ class Pipeline : public events::Sink {
   // For what only the engine knows. The pipeline counts losses and the duration itself.
   virtual profile::Counters& counters() = 0;
   virtual Tally tally() const = 0;
-  // Whether samples that come at about `time` are likely to lose by waiting.
+  // True if samples near `time` should be read at once: JIT code may be replaced before a later read.
   virtual bool wants_samples_soon(uint64_t time) const = 0;
   // Every event up to `time` has been sent, so a part that ends by then can be finished.
   virtual void advance(uint64_t time) = 0;

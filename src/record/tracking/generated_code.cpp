@@ -51,7 +51,7 @@ runtime::ProcessContext GeneratedCode::keeping_warnings(runtime::ProcessContext 
   return context;
 }
 
-void GeneratedCode::on_mapped_file(const runtime::MappedFile& file) {
+void GeneratedCode::on_mapped_file(const runtime::FileMapping& file) {
   for (const auto& runtime : runtimes_) runtime->on_mapped_file(file);
 }
 

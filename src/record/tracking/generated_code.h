@@ -17,7 +17,7 @@ class GeneratedCode {
  public:
   GeneratedCode(const runtime::ProcessContext& context, profile::Writer& writer);
 
-  void on_mapped_file(const runtime::MappedFile& file);
+  void on_mapped_file(const runtime::FileMapping& file);
   void begin_sample(const events::Sample& sample);
   unwind::Step step(unwind::Cursor& cursor, unwind::Frame& frame);
   void identify(unwind::Frame& frame);

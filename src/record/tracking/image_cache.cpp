@@ -157,7 +157,7 @@ std::shared_ptr<UserImage> ImageCache::adopt(const events::Map& map, elf::Locate
   if (image->elf && !image->elf->was_overwritten()) return image;
   image->elf = located.file;
   image->namer = symbolize::make_elf_namer(located, is_always_on_);
-  located.search.patience_ns = 0;  // the table is used while the rings wait
+  located.search.timeout_ns = 0;  // the table is used while the rings wait
   image->table = std::make_unique<unwind::UnwindTable>(
       located.file, [located, warn = warn_] { return elf::find_debug_file(located, warn); });
   return image;

@@ -10,7 +10,7 @@ namespace {
 // The kernel reports an exit and then frees the task's memory, which per-CPU events go on sampling.
 constexpr uint64_t kLingerTime = 300 * kMillisecond;
 constexpr size_t kUsualMapCount = 8;
-constexpr size_t kMostPutOffMaps = 512;
+constexpr size_t kMaxDeferredMaps = 512;
 
 void add_thread(TrackedProcess& process, int32_t tid, std::string comm) {
   const auto [entry, is_new] = process.threads.try_emplace(tid);
@@ -51,7 +51,7 @@ TrackedProcess& ProcessTable::start_process(int32_t pid, uint64_t time) {
   slot->seen_at = time;
   slot->description.start_ns = observer_.relative(time);
   slot->losses_seen = mapper_.losses();
-  slot->is_put_off = options_.is_sparse && pid > 0;
+  slot->defers_maps = options_.is_sparse && pid > 0;
   if (!options_.live) slot->root = options_.recorded_root;
   return *slot;
 }
@@ -110,7 +110,7 @@ void ProcessTable::on_fork(const events::Fork& fork) {
     child.program_address = parent->program_address;
     child.arch = parent->arch;
     child.losses_seen = parent->losses_seen;
-    child.put_off_maps = parent->put_off_maps;
+    child.deferred_maps = parent->deferred_maps;
     Mapper::inherit(child, *parent, fork.time);
   } else if (options_.live) {
     child.root = roots_.of(fork.pid);
@@ -137,7 +137,7 @@ void ProcessTable::on_exec(const events::Exec& exec) {
   if (exec.pid == options_.launched_pid && !std::exchange(launch_seen_, true)) {
     process.description.command = options_.launched_command;
     process.root = roots_.own();
-  } else if (auto root = process.is_put_off ? nullptr : roots_.of(exec.pid)) {
+  } else if (auto root = process.defers_maps ? nullptr : roots_.of(exec.pid)) {
     process.root = std::move(root);
   }
 }
@@ -164,24 +164,24 @@ void ProcessTable::on_exit(const events::Exit& exit) {
 
 void ProcessTable::on_map(const events::Map& map) {
   TrackedProcess& process = process_of(map);
-  if (announces_runtime(map.path) || process.put_off_maps.size() == kMostPutOffMaps)
-    take_up(process, map.tid);
-  if (process.is_put_off) {
-    if (process.put_off_maps.empty()) process.put_off_maps.reserve(kUsualMapCount);
-    process.put_off_maps.push_back({map, std::string(map.path), std::string(map.build_id)});
+  if (announces_runtime(map.path) || process.deferred_maps.size() == kMaxDeferredMaps)
+    apply_deferred_maps(process, map.tid);
+  if (process.defers_maps) {
+    if (process.deferred_maps.empty()) process.deferred_maps.reserve(kUsualMapCount);
+    process.deferred_maps.push_back({map, std::string(map.path), std::string(map.build_id)});
   } else {
     mapper_.map(process, map);
   }
   // The vDSO is the last thing that exec maps, and the command line is in place just after.
   if (process::is_kernel_provided(map.path)) process.in_exec = false;
-  if (!process.is_put_off && !process.has_run_user_code) inspect(process, map.tid);
+  if (!process.defers_maps && !process.has_run_user_code) inspect(process, map.tid);
   if (announces_runtime(map.path)) generated_code(process, map.tid);
 }
 
-void ProcessTable::take_up(TrackedProcess& process, int32_t tid) {
-  if (!std::exchange(process.is_put_off, false)) return;
+void ProcessTable::apply_deferred_maps(TrackedProcess& process, int32_t tid) {
+  if (!std::exchange(process.defers_maps, false)) return;
   if (auto root = roots_.of(tid)) process.root = std::move(root);
-  for (PutOffMap& map : std::exchange(process.put_off_maps, {})) {
+  for (DeferredMap& map : std::exchange(process.deferred_maps, {})) {
     // It may have been the parent's.
     map.event.pid = process.description.pid;
     map.event.tid = tid;
@@ -194,7 +194,7 @@ void ProcessTable::take_up(TrackedProcess& process, int32_t tid) {
 TrackedProcess& ProcessTable::on_sample(const events::Sample& sample) {
   TrackedProcess* process = &process_of(sample);
   if (sample.pid <= 0) return *process;
-  take_up(*process, sample.tid);
+  apply_deferred_maps(*process, sample.tid);
   if (options_.live && process->losses_seen != mapper_.losses())
     process = &recover_from_loss(*process, sample);
   if (!sample.in_kernel) process->in_exec = false;
@@ -214,7 +214,7 @@ TrackedProcess& ProcessTable::recover_from_loss(TrackedProcess& process, const e
   if (!Mapper::shows_same_program(process, *snapshot)) on_exec({origin, *comm});
   on_rename({origin, *comm});
   TrackedProcess& current = process_of(origin);
-  take_up(current, origin.tid);
+  apply_deferred_maps(current, origin.tid);
   mapper_.apply(current, *snapshot, origin);
   current.in_exec = false;
   current.has_run_user_code = true;
@@ -289,7 +289,7 @@ void ProcessTable::refresh(uint64_t time) {
   for (const auto& [pid, process] : processes_) {
     if (process->generated) process->generated->refresh();
     // What lives this long may have children that are gone by their first sample, and take after it.
-    if (process->is_put_off && !process->inspected && !process->ended_at &&
+    if (process->defers_maps && !process->inspected && !process->ended_at &&
         process->description.start_ns + kLingerTime < observer_.relative(time)) {
       if (auto root = roots_.of(pid)) process->root = std::move(root);
       inspect(*process, pid);

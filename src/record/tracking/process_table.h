@@ -37,8 +37,8 @@ class ProcessTable {
   TrackedProcess* find(int32_t pid);
 
  private:
-  // Does what was put off.
-  void take_up(TrackedProcess& process, int32_t tid);
+  // Opens the files of the mapping events that were deferred, and stops deferring.
+  void apply_deferred_maps(TrackedProcess& process, int32_t tid);
   TrackedProcess& process_of(const events::Origin& origin);
   // Reads the process's command line, cgroup and so on from /proc, if that is still to do.
   void inspect(TrackedProcess& process, int32_t tid);

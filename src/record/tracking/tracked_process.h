@@ -35,7 +35,7 @@ struct MapsSnapshot {
 };
 
 // A mapping event whose file is not opened unless its process is sampled.
-struct PutOffMap {
+struct DeferredMap {
   events::Map event;  // its views are stale
   std::string path;
   std::string build_id;
@@ -53,8 +53,8 @@ struct TrackedProcess {
 
   CodeSpace space;
   // While samples are sparse, most processes never get one. These come after all that is in `space`.
-  std::vector<PutOffMap> put_off_maps;
-  bool is_put_off = false;
+  std::vector<DeferredMap> deferred_maps;
+  bool defers_maps = false;
   // The first file that it mapped, and where.
   std::string program;
   RuntimeAddress program_address;

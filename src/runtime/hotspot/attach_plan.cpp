@@ -10,7 +10,7 @@
 #include <csignal>
 #include <set>
 
-#include "base/served_file.h"
+#include "base/fuse_file.h"
 #include "base/text.h"
 
 namespace locus::runtime::hotspot {
@@ -64,7 +64,7 @@ Result<void> check_trigger_places(const JvmProcess& jvm) {
   if (access(tmp.c_str(), W_OK) != 0) return fail_errno("its /tmp cannot be written");
   for (const std::string& place : {fmt::format("/proc/{}/cwd", jvm.pid), tmp}) {
     const auto directory = open_file(place, O_PATH).and_then(cached_status);
-    if (directory && is_served(directory->st_dev)) continue;
+    if (directory && is_on_fuse(directory->st_dev)) continue;
     struct stat file {};
     if (lstat(fmt::format("{}/{}", place, trigger_name(jvm)).c_str(), &file) != 0) continue;
     if (file.st_uid != jvm.status.uid || !S_ISREG(file.st_mode)) {

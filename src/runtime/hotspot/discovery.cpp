@@ -47,7 +47,7 @@ Result<UniqueFd> open_mapped_file(const JvmProcess& jvm, const MapsEntry& mappin
   while (true) {
     auto mapped = files.open(map, {jvm.pid, map.time, program}, jvm.root.get());
     if (mapped) return std::move(mapped->file);
-    if (mapped.error().code != EINPROGRESS || now_ns() > map.time + kPatienceWithFuse)
+    if (mapped.error().code != EINPROGRESS || now_ns() > map.time + kFuseTimeout)
       return Failure(mapped.error());
     usleep(10'000);
   }

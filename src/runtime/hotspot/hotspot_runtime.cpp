@@ -23,7 +23,7 @@ class HotspotRuntime final : public Runtime {
   explicit HotspotRuntime(const ProcessContext& context)
       : live_(context.live), pid_(context.pid), warn_(context.warn) {}
 
-  void on_mapped_file(const MappedFile& file) override {
+  void on_mapped_file(const FileMapping& file) override {
     if (!live_ || jvm_ || !is_jvm_library(file.path)) return;
     auto library = hotspot::locate_jvm_library(file);
     if (!library) return give_up(library.error());

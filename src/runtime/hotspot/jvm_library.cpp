@@ -8,7 +8,7 @@
 
 namespace locus::runtime::hotspot {
 
-Result<JvmLibrary> locate_jvm_library(const MappedFile& file) {
+Result<JvmLibrary> locate_jvm_library(const FileMapping& file) {
   if (!file.elf) return fail("its libjvm.so cannot be read");
   const std::span<const Segment> segments = file.elf->segments();
   // The mapping starts at a page boundary, which can be before its segment.

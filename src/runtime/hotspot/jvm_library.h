@@ -13,6 +13,6 @@ struct JvmLibrary {
 };
 
 // From the library's executable mapping.
-Result<JvmLibrary> locate_jvm_library(const MappedFile& file);
+Result<JvmLibrary> locate_jvm_library(const FileMapping& file);
 
 }  // namespace locus::runtime::hotspot

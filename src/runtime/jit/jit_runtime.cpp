@@ -34,7 +34,7 @@ class JitRuntime final : public Runtime {
     look_for_map();
   }
 
-  void on_mapped_file(const MappedFile& file) override {
+  void on_mapped_file(const FileMapping& file) override {
     const std::string_view name = base_name(file.path);
     if (name.starts_with("jit-") && name.ends_with(".dump")) open_dump(std::string(file.path));
     if (file.elf && !trampoline_ && name.find("python") != std::string_view::npos) {

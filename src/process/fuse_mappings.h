@@ -1,16 +1,16 @@
-// Copies of the mapped files that lie on FUSE; see base/served_file.h. The thread that drains the rings
+// Copies of the mapped files that lie on FUSE; see base/fuse_file.h. The thread that drains the rings
 // asks for them, so it waits only for a moment, and asks again later.
 #pragma once
 
 #include <map>
 #include <tuple>
 
-#include "base/served_file.h"
+#include "base/fuse_file.h"
 #include "events/events.h"
 
 namespace locus::process {
 
-class ServedMappings {
+class FuseMappings {
  public:
   // A copy that was begun after the mapping was made. The error's code is EINPROGRESS if it may yet come.
   Result<FileCopy::Copied> get(const events::Map& map, const FileCopy::Opener& open);

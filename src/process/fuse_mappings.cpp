@@ -1,4 +1,4 @@
-#include "process/served_mappings.h"
+#include "process/fuse_mappings.h"
 
 #include <algorithm>
 
@@ -21,7 +21,7 @@ bool is_at_work(const Result<FileCopy::Copied>& copied) {
 
 }  // namespace
 
-Result<FileCopy::Copied> ServedMappings::get(const events::Map& map, const FileCopy::Opener& open) {
+Result<FileCopy::Copied> FuseMappings::get(const events::Map& map, const FileCopy::Opener& open) {
   const uint64_t now = now_ns();
   const std::tuple key(map.file.minor, map.file.inode, std::string(map.path));
   Result<FileCopy::Copied> earlier = Failure(Error{});
@@ -43,7 +43,7 @@ Result<FileCopy::Copied> ServedMappings::get(const events::Map& map, const FileC
   return copied;
 }
 
-void ServedMappings::release_idle() {
+void FuseMappings::release_idle() {
   const uint64_t now = now_ns();
   for (auto entry = entries_.begin(); entry != entries_.end();) {
     // One that is stuck stays, so that its file does not take up one helper after another.

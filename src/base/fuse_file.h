@@ -12,7 +12,7 @@
 namespace locus {
 
 // False for the file systems of locus's own root and executable, which it depends on anyway, and in a helper.
-bool is_served(dev_t device);
+bool is_on_fuse(dev_t device);
 
 // The type, device and inode of what a descriptor holds, without asking its file system's server.
 Result<struct stat> cached_status(const UniqueFd& handle);
@@ -33,8 +33,8 @@ class FileCopy {
   FileCopy& operator=(FileCopy&&) = delete;
   ~FileCopy();
 
-  // Waits for at most `patience_ns`. The error's code is EINPROGRESS while the helper is at work.
-  Result<Copied> wait(uint64_t patience_ns);
+  // Waits for at most `timeout_ns`. The error's code is EINPROGRESS while the helper is at work.
+  Result<Copied> wait(uint64_t timeout_ns);
 
  private:
   FileCopy() = default;

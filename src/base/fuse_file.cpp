@@ -1,4 +1,4 @@
-#include "base/served_file.h"
+#include "base/fuse_file.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -94,9 +94,9 @@ void close_inherited_descriptors(int memory, int report) {
   _exit(write(pipe, &report, sizeof report) == sizeof report ? 0 : 1);
 }
 
-bool becomes_readable(const UniqueFd& pipe, uint64_t patience_ns) {
+bool becomes_readable(const UniqueFd& pipe, uint64_t timeout_ns) {
   pollfd polled{pipe.get(), POLLIN, 0};
-  return TEMP_FAILURE_RETRY(poll(&polled, 1, static_cast<int>(patience_ns / kMillisecond))) > 0;
+  return TEMP_FAILURE_RETRY(poll(&polled, 1, static_cast<int>(timeout_ns / kMillisecond))) > 0;
 }
 
 UniqueFd duplicate(const UniqueFd& file) { return UniqueFd(fcntl(file.get(), F_DUPFD_CLOEXEC, 0)); }
@@ -105,7 +105,7 @@ UniqueFd duplicate(const UniqueFd& file) { return UniqueFd(fcntl(file.get(), F_D
 
 // statfs() would tell, but it asks the server. Of the file systems that have no block device, only FUSE
 // and NFS register a backing device under their own number.
-bool is_served(dev_t device) {
+bool is_on_fuse(dev_t device) {
   if (in_helper || major(device) != 0) return false;
   if (access(fmt::format("/sys/class/bdi/0:{}", minor(device)).c_str(), F_OK) != 0) return false;
   static const std::array<dev_t, 2> own = {device_of("/"), device_of("/proc/self/exe")};
@@ -154,9 +154,9 @@ FileCopy::~FileCopy() {
   if (report_ && !becomes_readable(report_, 0)) kill(helper_, SIGKILL);
 }
 
-Result<FileCopy::Copied> FileCopy::wait(uint64_t patience_ns) {
+Result<FileCopy::Copied> FileCopy::wait(uint64_t timeout_ns) {
   if (report_) {
-    if (!becomes_readable(report_, patience_ns))
+    if (!becomes_readable(report_, timeout_ns))
       return Failure(Error{"its file system (FUSE) had not answered", EINPROGRESS});
     Report report;
     if (read(report_.get(), &report, sizeof report) != sizeof report) {

@@ -9,13 +9,13 @@
 
 namespace locus::elf {
 
-class MappedFile {
+class MemoryMap {
  public:
   // `name` is for messages.
-  static Result<std::unique_ptr<MappedFile>> map(const UniqueFd& file, const std::string& name);
-  ~MappedFile();
-  MappedFile(const MappedFile&) = delete;
-  MappedFile& operator=(const MappedFile&) = delete;
+  static Result<std::unique_ptr<MemoryMap>> map(const UniqueFd& file, const std::string& name);
+  ~MemoryMap();
+  MemoryMap(const MemoryMap&) = delete;
+  MemoryMap& operator=(const MemoryMap&) = delete;
 
   Bytes bytes() const { return bytes_; }
   // Takes the pages of `part` out of this process's resident set. They come back when read.
@@ -24,12 +24,12 @@ class MappedFile {
   struct Slot;
 
  private:
-  explicit MappedFile(Bytes bytes);
+  explicit MemoryMap(Bytes bytes);
   Bytes bytes_;
   Slot* slot_;
 };
 
-// Reading a mapped file past its new end raises SIGBUS. After this call, such a read of a MappedFile
+// Reading a mapped file past its new end raises SIGBUS. After this call, such a read of a MemoryMap
 // gives zeros. It takes over the signal for the whole process, so it is for programs, not libraries.
 void install_truncation_guard();
 

@@ -1,4 +1,4 @@
-#include "elf/mapped_file.h"
+#include "elf/memory_map.h"
 
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -11,7 +11,7 @@
 namespace locus::elf {
 
 // The signal handler walks these without a lock, so they are reused and never freed.
-struct MappedFile::Slot {
+struct MemoryMap::Slot {
   std::atomic<uintptr_t> start = 0;
   std::atomic<size_t> size = 0;
   Slot* next = nullptr;
@@ -20,8 +20,8 @@ struct MappedFile::Slot {
 
 namespace {
 
-std::atomic<MappedFile::Slot*> all_slots = nullptr;
-MappedFile::Slot* free_slots = nullptr;
+std::atomic<MemoryMap::Slot*> all_slots = nullptr;
+MemoryMap::Slot* free_slots = nullptr;
 std::mutex slots_mutex;
 const auto kPageSize = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
 
@@ -47,7 +47,7 @@ void on_bus_error(int /*signal*/, siginfo_t* info, void* /*context*/) {
 
 }  // namespace
 
-Result<std::unique_ptr<MappedFile>> MappedFile::map(const UniqueFd& file, const std::string& name) {
+Result<std::unique_ptr<MemoryMap>> MemoryMap::map(const UniqueFd& file, const std::string& name) {
   struct stat status {};
   if (fstat(file.get(), &status) != 0) return fail_errno("cannot read {}", name);
   if (status.st_size == 0) return fail("{} is empty", name);
@@ -55,10 +55,10 @@ Result<std::unique_ptr<MappedFile>> MappedFile::map(const UniqueFd& file, const 
   if (static_cast<off_t>(size) != status.st_size) return fail("{} is too large for a 32-bit locus", name);
   const void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
   if (start == MAP_FAILED) return fail_errno("cannot map {}", name);
-  return std::unique_ptr<MappedFile>(new MappedFile({static_cast<const uint8_t*>(start), size}));
+  return std::unique_ptr<MemoryMap>(new MemoryMap({static_cast<const uint8_t*>(start), size}));
 }
 
-MappedFile::MappedFile(Bytes bytes) : bytes_(bytes) {
+MemoryMap::MemoryMap(Bytes bytes) : bytes_(bytes) {
   const std::lock_guard lock(slots_mutex);
   if (free_slots != nullptr) {
     slot_ = std::exchange(free_slots, free_slots->next_free);
@@ -70,14 +70,14 @@ MappedFile::MappedFile(Bytes bytes) : bytes_(bytes) {
   slot_->size = bytes.size();
 }
 
-MappedFile::~MappedFile() {
+MemoryMap::~MemoryMap() {
   slot_->size = 0;
   munmap(const_cast<uint8_t*>(bytes_.data()), bytes_.size());
   const std::lock_guard lock(slots_mutex);
   slot_->next_free = std::exchange(free_slots, slot_);
 }
 
-void MappedFile::release(Bytes part) const {
+void MemoryMap::release(Bytes part) const {
   const auto start = reinterpret_cast<uintptr_t>(part.data());
   const uintptr_t skipped = start - reinterpret_cast<uintptr_t>(bytes_.data());
   if (skipped > bytes_.size() || part.size() > bytes_.size() - skipped) return;
