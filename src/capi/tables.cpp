@@ -85,7 +85,7 @@ locus_status locus_get_event(const locus_profile* profile, uint32_t index, locus
                         .frequency = row.frequency,
                         .samples = total.samples,
                         .weight = total.weight,
-                        .is_time = row.is_time});
+                        .is_time = row.unit == profile::Unit::nanoseconds});
   });
 }
 

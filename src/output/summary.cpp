@@ -17,7 +17,8 @@ using query::Summary;
 std::string describe_sampling(const profile::Event& event) {
   if (event.frequency != 0) return fmt::format(" at {} Hz", with_commas(event.frequency));
   if (event.period == 0) return "";
-  return fmt::format(" every {}{}", with_commas(event.period), event.is_time ? " ns" : "");
+  return fmt::format(" every {}{}", with_commas(event.period),
+                     event.unit == profile::Unit::nanoseconds ? " ns" : "");
 }
 
 // Writes the summary as labelled paragraphs.
@@ -71,7 +72,7 @@ class SummaryText {
       if (series.events.size() == 1) text += describe_sampling(profile_.events[series.events.front()]);
       if (series.amount.samples > 0) {
         text += fmt::format(" = {}{}", format_weight(series, series.amount.weight),
-                            series.is_time ? "" : " events");
+                            series.is_time() ? "" : " events");
       }
       if (summary_.series.size() == 1 && summary_.samples > 0) text += ", " + tasks();
       line(std::exchange(label, ""), text);
@@ -90,7 +91,7 @@ class SummaryText {
   uint64_t sampled_ns() const {
     uint64_t longest = 0;
     for (const query::Series& series : summary_.series) {
-      if (series.is_time) longest = std::max(longest, series.amount.weight);
+      if (series.is_time()) longest = std::max(longest, series.amount.weight);
     }
     return longest;
   }
@@ -231,7 +232,7 @@ std::string json_labels(const profile::Recording& recording) {
 }
 
 std::string format_weight(const query::Series& series, uint64_t weight) {
-  return series.is_time ? format_duration(weight) : with_commas(weight);
+  return series.is_time() ? format_duration(weight) : with_commas(weight);
 }
 
 void write_summary(const Profile& profile, const Summary& summary, size_t width, Sink& out) {
@@ -261,7 +262,7 @@ void write_summary_members(const Profile& profile, const Summary& summary, JsonW
     json.begin_object().key("name").text(series.name);
     json.key("sampling")
         .text_or_null(has_one_rate ? query::sampling_of(profile.events[series.events.front()]) : "");
-    json.key("unit").text(series.is_time ? "nanoseconds" : "count");
+    json.key("unit").text(series.is_time() ? "nanoseconds" : "count");
     json.key("samples").number(series.amount.samples).key("weight").number(series.amount.weight).end_object();
   }
   json.end_array().key("notes").texts(summary.notes).key("recordings").begin_array();

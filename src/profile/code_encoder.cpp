@@ -8,9 +8,12 @@ LocationId CodeEncoder::add_location(ImageId image, FileOffset offset, bool is_r
                                      FrameKind kind) {
   auto& [images, offsets, returns, kinds] = locations_.add_row();
   images.delta(plus_one(image));
-  offsets.difference(offset.value - std::exchange(last_offset_[image], offset.value));
+  uint64_t& last_offset = last_offset_[image];
+  offsets.difference(offset.value - last_offset);
+  last_offset = offset.value;
   returns.number(is_return_address ? 1 : 0);
-  kinds.number(static_cast<uint64_t>(kind));
+  // A managed location gets its kind with its names, which say the language.
+  kinds.number(static_cast<uint64_t>(kind == FrameKind::managed ? FrameKind::anon : kind));
   places_.emplace_back(plus_one(image), offset.value);
   return static_cast<LocationId>(places_.size() - 1);
 }
@@ -56,10 +59,12 @@ void CodeEncoder::encode_names() {
   std::stable_sort(by_place.begin(), by_place.end(), [&](auto a, auto b) { return places_[a] < places_[b]; });
 
   for (size_t row = 0; row < by_id.size(); ++row) {
-    auto& [location, kind, depth, function, file, line, execution] = names_.add_row();
+    auto& [location, kind, depth, function, file, line, execution, language] = names_.add_row();
     const auto& [image, names] = waiting_.at(by_place[row]);
     location.delta(by_id[row]);
-    kind.number(static_cast<uint64_t>(names.kind));
+    const bool is_other_language = names.kind == FrameKind::managed && names.language != kFirstLanguage;
+    kind.number(is_other_language ? kManagedInOtherLanguage : static_cast<uint64_t>(names.kind));
+    if (is_other_language) language.text(names.language);
     depth.number(names.frames.size());
     for (const NamedFrame& frame : names.frames) {
       const bool outermost = &frame == &names.frames.back();

@@ -16,6 +16,7 @@ class CodeEncoder {
  public:
   LocationId add_location(ImageId image, FileOffset offset, bool is_return_address, FrameKind kind);
   void set_names(LocationId location, ImageId image, Names names);
+  StringId intern_string(const std::string& text);
   void move_to(ChunkWriter& out);
 
  private:
@@ -27,7 +28,6 @@ class CodeEncoder {
   using FunctionKey = std::tuple<StringId, ImageId, bool, uint64_t>;
 
   void encode_names();
-  StringId intern_string(const std::string& text);
   FunctionId intern_function(const FunctionKey& key);
 
   std::vector<std::pair<uint32_t, uint64_t>> places_;  // of each location: image plus one, and offset
@@ -42,7 +42,7 @@ class CodeEncoder {
   TableWriter<TableKind::locations, 4> locations_;
   TableWriter<TableKind::strings, 2> strings_;
   TableWriter<TableKind::functions, 4> functions_;
-  TableWriter<TableKind::names, 7> names_;
+  TableWriter<TableKind::names, 8> names_;
 };
 
 }  // namespace locus::profile

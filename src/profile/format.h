@@ -43,7 +43,17 @@ enum class TableKind : uint8_t {
   code_blocks = 16,
   code_uses = 17,
   source_texts = 18,
+  details = 19,
+  open_intervals = 20,
+  closed_intervals = 21,
 };
+
+// The first release reads FrameKind::managed as Java, so frames of other languages have a code of their own.
+inline constexpr std::string_view kFirstLanguage = "java";
+inline constexpr uint64_t kManagedInOtherLanguage = 6;
+
+// Whether an event's samples are intervals. The first release did not say.
+enum class StoredShape : uint8_t { unstated = 0, points = 1, intervals = 2 };
 
 // How a stack node gives its location. Higher values pick one that has followed its caller's location.
 inline constexpr uint64_t kLocationByStep = 0;

@@ -1,10 +1,12 @@
-// What a profile holds. An ID is an index into the table of its kind, and the numbers of every enum
-// are stored in files. Text is raw bytes from the profiled program; outputs make it safe.
+// What a profile holds. An ID is an index into the table of its kind, and the numbers of an enum
+// that spells them out are stored in files. Text is raw bytes from the profiled program; outputs make it
+// safe.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "base/segment.h"
@@ -20,7 +22,9 @@ using StackId = uint32_t;
 using ProcessId = uint32_t;
 using ThreadId = uint32_t;
 using MappingId = uint32_t;
-using StringId = uint32_t;  // 0 is the empty string
+using DetailsId = uint32_t;
+using LanguageId = uint8_t;  // 0 is none
+using StringId = uint32_t;   // 0 is the empty string
 inline constexpr uint32_t kNone = UINT32_MAX;
 inline constexpr uint64_t kForever = UINT64_MAX;
 
@@ -66,11 +70,19 @@ struct Recording {
   bool finished = false;
 };
 
+// What the periods of an event's samples measure.
+enum class Unit : uint8_t { count, nanoseconds, bytes };
+
 struct Event {
   std::string name;
   uint64_t period = 0;  // one of these two is 0
   uint64_t frequency = 0;
-  bool is_time = false;  // periods are nanoseconds
+  Unit unit = Unit::count;
+  // A sample is a point in time, or else an interval that starts at its time and lasts for its period.
+  bool is_interval = false;
+
+  // True for timer samples, each of which stands for about the same time.
+  bool is_clock() const { return unit == Unit::nanoseconds && !is_interval; }
 };
 
 enum class ImageKind : uint8_t { file = 0, vdso = 1, anon = 2, kernel = 3, module = 4 };
@@ -87,8 +99,9 @@ struct Image {
   std::string problem;
 };
 
-enum class FrameKind : uint8_t { native = 0, kernel = 1, java = 2, jit = 3, anon = 4, unknown = 5 };
-// How a Java frame ran.
+// A managed frame is a function of a language that its runtime has named. Which language is data.
+enum class FrameKind : uint8_t { native = 0, kernel = 1, managed = 2, jit = 3, anon = 4, unknown = 5 };
+// How a managed frame ran.
 enum class Execution : uint8_t { unspecified = 0, interpreted = 1, compiled = 2 };
 
 // A function and line at a location, on their way into a profile.
@@ -110,6 +123,8 @@ struct Names {
   bool synthetic = false;
   // Where the last frame's function starts in its image, if that is known.
   std::optional<FileOffset> function_start;
+  // Of managed frames, in lower case: "java".
+  std::string language;
 
   bool operator==(const Names&) const = default;
 };
@@ -134,6 +149,7 @@ struct Location {
   FileOffset offset;
   bool is_return_address = false;
   FrameKind kind = FrameKind::native;
+  LanguageId language = 0;
   // Its part of Profile::source_frames: innermost first, and all but the last are inlined.
   uint32_t first_frame = 0;
   uint32_t frame_count = 0;
@@ -177,6 +193,29 @@ struct Mapping {
   uint64_t end_ns = kForever;  // kForever: as long as its process
 };
 
+// Something that is known of a sample, such as the reason for a wait or the type of an allocation.
+struct Attribute {
+  StringId key = 0;
+  StringId text = kNone;  // none if the value is `number`
+  uint64_t number = 0;
+};
+
+// The same on its way into a profile.
+struct NamedAttribute {
+  std::string key;
+  std::variant<uint64_t, std::string> value;
+};
+
+// What only some samples have. Several samples may share one.
+struct SampleDetails {
+  // Its part of Profile::attributes.
+  uint32_t first_attribute = 0;
+  uint32_t attribute_count = 0;
+  // Another stack that explains the sample, such as that of the thread that ended a wait.
+  StackId second_stack = kNone;
+  ThreadId second_thread = kNone;
+};
+
 struct Sample {
   uint64_t time_ns = 0;  // from the start of its recording
   uint64_t period = 0;
@@ -185,6 +224,7 @@ struct Sample {
   uint32_t cpu = kNone;
   uint16_t event = 0;
   StackEnd end = StackEnd::not_unwound;
+  DetailsId details = kNone;
 };
 
 // One of the frames that hold from an offset in a CodeBlock until the next offset that has any.
@@ -233,6 +273,7 @@ struct Profile {
   uint32_t format_version = 0;
   std::vector<Recording> recordings;
   std::vector<std::string> strings = {""};
+  std::vector<std::string> languages = {""};
   std::vector<Event> events;
   std::vector<Image> images;
   std::vector<Function> functions;
@@ -242,12 +283,19 @@ struct Profile {
   std::vector<Process> processes;
   std::vector<Thread> threads;
   std::vector<Mapping> mappings;
+  std::vector<Attribute> attributes;
+  std::vector<SampleDetails> details;
   std::vector<Sample> samples;
   Embedded embedded;
 
   std::span<const SourceFrame> frames_of(const Location& location) const {
     return std::span(source_frames).subspan(location.first_frame, location.frame_count);
   }
+  std::span<const Attribute> attributes_of(const SampleDetails& owner) const {
+    return std::span(attributes).subspan(owner.first_attribute, owner.attribute_count);
+  }
+  // Adds the language if it is new. Empty if the table is full.
+  std::optional<LanguageId> intern_language(std::string_view language);
   std::optional<Vma> vma_of(const Location& location) const {
     if (location.image == kNone) return std::nullopt;
     return to_vma(images[location.image].segments, location.offset);

@@ -22,7 +22,7 @@ class ProfileFile : public ::testing::Test {
 
   ProfileFile() : writer_(std::move(*open_file(path_, O_WRONLY | O_CREAT, 0600)), path_) {
     writer_.add_recording({.engine = "perf"});
-    writer_.add_event({.name = "cpu-clock", .is_time = true});
+    writer_.add_event({.name = "cpu-clock", .unit = Unit::nanoseconds});
     writer_.add_event({.name = "faults"});
     writer_.add_image({.path = "/bin/a", .segments = {{FileOffset(0), Vma(0x1000), 0x8000, 0x9000, 5}}});
     writer_.add_process({.pid = -1, .command = {"a", "", std::string("\0\xff", 2)}});
@@ -94,9 +94,12 @@ TEST_F(ProfileFile, LaterRowsReplaceEarlierOnes) {
       writer_.add_mapping({.start = RuntimeAddress(0x7f0000001000), .length = 4096, .start_ns = 3});
   writer_.set_counters({.lost = 1});
   ASSERT_OK(writer_.flush());
-  writer_.set_names(
-      5, 0,
-      {FrameKind::java, {{"inner", "a.c", 7}, {"outer", "", 0, Execution::compiled}}, false, FileOffset(0)});
+  writer_.set_names(5, 0,
+                    {FrameKind::managed,
+                     {{"inner", "a.c", 7}, {"outer", "", 0, Execution::compiled}},
+                     false,
+                     FileOffset(0),
+                     "java"});
   writer_.end_mapping(mapping, 9);
   writer_.update_process(0, {.pid = 4, .command = {"b", ""}, .start_ns = 2, .end_ns = 8});
   writer_.set_counters({1, 2, 3, 4, 5, 6});
@@ -108,7 +111,7 @@ TEST_F(ProfileFile, LaterRowsReplaceEarlierOnes) {
   ASSERT_OK(profile);
   const std::span<const SourceFrame> frames = profile->frames_of(profile->locations[5]);
   ASSERT_EQ(frames.size(), 2U);
-  EXPECT_EQ(profile->locations[5].kind, FrameKind::java);
+  EXPECT_EQ(profile->locations[5].kind, FrameKind::managed);
   EXPECT_EQ(profile->strings[profile->functions[frames[0].function].name], "inner");
   EXPECT_EQ(profile->strings[frames[0].file], "a.c");
   EXPECT_EQ(frames[1].execution, Execution::compiled);

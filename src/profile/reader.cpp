@@ -12,8 +12,7 @@ namespace {
 // Real profiles take about ten times their file's size in memory.
 uint64_t memory_budget(uint64_t file_size) { return (uint64_t{128} << 20U) + file_size * 1024; }
 
-Result<void> read_tables(ChunkReader& chunks, Profile& profile) {
-  TableDecoder decoder(profile, memory_budget(chunks.file_size()));
+Result<void> read_tables(ChunkReader& chunks, TableDecoder& decoder, Profile& profile) {
   profile.samples.reserve(static_cast<size_t>(std::min(chunks.likely_count(), chunks.file_size())));
   for (std::string tables;;) {
     LOCUS_ASSIGN(const bool more, chunks.next(tables));
@@ -32,7 +31,8 @@ Result<Profile> read_profile(const UniqueFd& file, const std::string& name, cons
   LOCUS_ASSIGN(ChunkReader chunks, ChunkReader::open(file.get(), name));
   Profile profile;
   profile.format_version = kFormatVersion;
-  const Result<void> read = read_tables(chunks, profile);
+  TableDecoder decoder(profile, memory_budget(chunks.file_size()));
+  const Result<void> read = read_tables(chunks, decoder, profile);
   if (read && chunks.closing_count()) return profile;
 
   if (profile.recordings.empty()) {
@@ -40,6 +40,8 @@ Result<Profile> read_profile(const UniqueFd& file, const std::string& name, cons
                 read ? "it ends after its header" : read.error().message);
   }
   if (chunks.closing_count() != profile.samples.size()) profile.recordings.back().finished = false;
+  // After a table that is unsound, the row that closes an interval may be missing beside its sample.
+  if (read) decoder.finish_open_intervals();
   const std::string trouble =
       read ? "is unfinished: its recorder is still running or was killed, or the file was cut"
            : "is damaged: " + read.error().message;

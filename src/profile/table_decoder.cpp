@@ -1,6 +1,7 @@
 #include "profile/table_decoder.h"
 
 #include <algorithm>
+#include <limits>
 
 namespace locus::profile {
 namespace {
@@ -61,7 +62,7 @@ bool TableDecoder::decode_table(uint64_t kind) {
     size_t row_size;
   };
   // In the order of TableKind.
-  static constexpr std::array<Known, 18> kTables = {{
+  static constexpr std::array<Known, 21> kTables = {{
       {&TableDecoder::recordings, sizeof(Recording)},
       {&TableDecoder::progress, sizeof(Counters)},
       {&TableDecoder::notes, sizeof(std::string)},
@@ -80,6 +81,9 @@ bool TableDecoder::decode_table(uint64_t kind) {
       {&TableDecoder::code_blocks, sizeof(CodeBlock)},
       {&TableDecoder::code_uses, sizeof(CodeUse)},
       {&TableDecoder::source_texts, sizeof(SourceText)},
+      {&TableDecoder::details, sizeof(SampleDetails)},
+      {&TableDecoder::open_intervals, 2 * sizeof(Sample)},
+      {&TableDecoder::closed_intervals, sizeof(uint64_t)},
   }};
   if (kind == 0 || kind > kTables.size()) return true;
   const Known& table = kTables[static_cast<size_t>(kind - 1)];
@@ -140,9 +144,16 @@ bool TableDecoder::notes() {
 }
 
 bool TableDecoder::events() {
-  auto [name, period, frequency, is_time] = columns<4>();
+  auto [name, period, frequency, in_nanoseconds, shapes, in_bytes] = columns<6>();
   for (uint64_t row = 0; row < rows_; ++row) {
-    Event event{name.text(), period.number(), frequency.number(), is_time.number() != 0};
+    Event event{name.text(), period.number(), frequency.number()};
+    const bool is_time = in_nanoseconds.number() != 0;
+    const bool is_bytes = in_bytes.number() != 0;
+    event.unit = is_time ? Unit::nanoseconds : is_bytes ? Unit::bytes : Unit::count;
+    const StoredShape shape = known_or(shapes.number(), StoredShape::intervals, StoredShape::points);
+    // In files that do not state it, only this event has intervals.
+    event.is_interval = is_time && (shape == StoredShape::unstated ? event.name == "off-cpu"
+                                                                   : shape == StoredShape::intervals);
     if (!columns_ok() || profile_.events.size() > UINT16_MAX) return false;
     profile_.events.push_back(std::move(event));
   }
@@ -235,9 +246,11 @@ bool TableDecoder::locations() {
   for (uint64_t row = 0; row < rows_; ++row) {
     const uint64_t image = images.delta();
     const uint64_t offset = last_offset[image] += offsets.difference();
-    const Location location{minus_one(image), FileOffset(offset), returns.number() != 0,
-                            frame_kind(kinds.number())};
-    if (!columns_ok() || image > profile_.images.size()) return false;
+    Location location{minus_one(image), FileOffset(offset), returns.number() != 0,
+                      frame_kind(kinds.number())};
+    const auto language = profile_.intern_language(location.kind == FrameKind::managed ? kFirstLanguage : "");
+    if (!columns_ok() || image > profile_.images.size() || !language) return false;
+    location.language = *language;
     profile_.locations.push_back(location);
   }
   return true;
@@ -268,7 +281,7 @@ bool TableDecoder::functions() {
 }
 
 bool TableDecoder::names() {
-  auto [ids, kinds, depths, functions, files, lines, executions] = columns<7>();
+  auto [ids, kinds, depths, functions, files, lines, executions, languages] = columns<8>();
   std::vector<Location>& locations = profile_.locations;
   std::vector<LocationId> named;
   for (uint64_t row = 0; row < rows_; ++row) {
@@ -281,7 +294,14 @@ bool TableDecoder::names() {
            std::pair(plus_one(locations[b].image), locations[b].offset.value);
   });
   for (const LocationId id : named) {
-    const FrameKind kind = frame_kind(kinds.number());
+    const uint64_t stored_kind = kinds.number();
+    const bool is_other_language = stored_kind == kManagedInOtherLanguage;
+    const FrameKind kind = is_other_language ? FrameKind::managed : frame_kind(stored_kind);
+    const auto language = is_other_language            ? profile_.intern_language(languages.text())
+                          : kind == FrameKind::managed ? profile_.intern_language(kFirstLanguage)
+                                                       : LanguageId{0};
+    if (!language)
+      return is_within(profile_.languages.size(), std::numeric_limits<LanguageId>::max(), "languages");
     const uint64_t depth = depths.number();
     const size_t first = profile_.source_frames.size();
     if (!is_within(depth, kMaxFramesAtLocation, "inlined calls at one address")) return false;
@@ -298,6 +318,7 @@ bool TableDecoder::names() {
     }
     if (!columns_ok()) return false;
     locations[id].kind = kind;
+    locations[id].language = *language;
     locations[id].first_frame = static_cast<uint32_t>(first);
     locations[id].frame_count = static_cast<uint32_t>(depth);
   }
@@ -337,7 +358,7 @@ bool TableDecoder::stacks() {
 }
 
 bool TableDecoder::samples() {
-  auto [events, cpus, threads, periods, times, stacks, ends] = columns<7>();
+  auto [events, cpus, threads, periods, times, stacks, ends, details] = columns<8>();
   absl::flat_hash_map<std::pair<uint16_t, uint32_t>, SampleTrack> tracks;
   uint64_t highest_stack = 0;
   for (uint64_t row = 0; row < rows_; ++row) {
@@ -347,7 +368,8 @@ bool TableDecoder::samples() {
     SampleTrack& track = tracks[{sample.event, sample.cpu}];
     track.thread += threads.difference();
     track.period += periods.difference();
-    track.time_ns += times.difference() + (profile_.events[sample.event].is_time ? track.period : 0);
+    track.time_ns +=
+        times.difference() + (profile_.events[sample.event].unit == Unit::nanoseconds ? track.period : 0);
     const uint64_t code = stacks.number();
     const uint64_t stack = code % 2 == 1 ? highest_stack += code / 2 + 1 : code / 2;
     sample.time_ns = track.time_ns;
@@ -355,11 +377,81 @@ bool TableDecoder::samples() {
     sample.stack = minus_one(stack);
     sample.thread = static_cast<ThreadId>(track.thread);
     sample.end = known_or(ends.number(), StackEnd::not_unwound, StackEnd::not_unwound);
-    if (!columns_ok() || track.thread >= profile_.threads.size() || stack > profile_.stacks.size())
-      return false;
+    const uint64_t details_code = details.delta();
+    sample.details = minus_one(details_code);
+    if (!columns_ok() || !are_known(track.thread, stack, details_code)) return false;
     profile_.samples.push_back(sample);
   }
   return true;
+}
+
+bool TableDecoder::are_known(uint64_t thread, uint64_t stack, uint64_t details) const {
+  return thread < profile_.threads.size() && stack <= profile_.stacks.size() &&
+         details <= profile_.details.size();
+}
+
+bool TableDecoder::details() {
+  auto [stacks, threads, counts, keys, is_text, texts, numbers] = columns<7>();
+  for (uint64_t row = 0; row < rows_; ++row) {
+    const uint64_t stack = stacks.number();
+    const uint64_t thread = threads.number();
+    const uint64_t count = counts.number();
+    const size_t first = profile_.attributes.size();
+    if (!afford(count, sizeof(Attribute)) || first + count >= kNone) return false;
+    for (uint64_t i = 0; i < count; ++i) {
+      const uint64_t key = keys.number();
+      const bool has_text = is_text.number() != 0;
+      const uint64_t text = has_text ? texts.number() : 0;
+      if (std::max(key, text) >= profile_.strings.size()) return false;
+      profile_.attributes.push_back({static_cast<StringId>(key),
+                                     has_text ? static_cast<StringId>(text) : kNone,
+                                     has_text ? 0 : numbers.number()});
+    }
+    if (!columns_ok() || stack > profile_.stacks.size() || thread > profile_.threads.size()) return false;
+    profile_.details.push_back(
+        {static_cast<uint32_t>(first), static_cast<uint32_t>(count), minus_one(stack), minus_one(thread)});
+  }
+  return true;
+}
+
+bool TableDecoder::open_intervals() {
+  auto [events, cpus, threads, times, stacks, ends, details] = columns<7>();
+  for (uint64_t row = 0; row < rows_; ++row) {
+    const uint64_t event = events.number();
+    const uint64_t thread = threads.delta();
+    const uint64_t stack = stacks.number();
+    const uint64_t details_code = details.number();
+    const Sample sample{.time_ns = times.delta(),
+                        .stack = minus_one(stack),
+                        .thread = static_cast<ThreadId>(thread),
+                        .cpu = minus_one(cpus.number()),
+                        .event = static_cast<uint16_t>(event),
+                        .end = known_or(ends.number(), StackEnd::not_unwound, StackEnd::not_unwound),
+                        .details = minus_one(details_code)};
+    if (!columns_ok() || !are_known(thread, stack, details_code)) return false;
+    if (event >= profile_.events.size() || !profile_.events[sample.event].is_interval) return false;
+    open_intervals_.emplace(interval_count_++, sample);
+  }
+  return true;
+}
+
+bool TableDecoder::closed_intervals() {
+  auto [ids] = columns<1>();
+  for (uint64_t row = 0; row < rows_; ++row) {
+    if (open_intervals_.erase(ids.delta()) == 0 || !columns_ok()) return false;
+  }
+  return true;
+}
+
+void TableDecoder::finish_open_intervals() {
+  for (auto [id, sample] : std::exchange(open_intervals_, {})) {
+    const Process& process = profile_.processes[profile_.threads[sample.thread].process];
+    const Recording& recording = profile_.recordings[process.recording];
+    const uint64_t end_ns = recording.begin_ns + recording.counters.duration_ns;
+    if (end_ns <= sample.time_ns) continue;
+    sample.period = end_ns - sample.time_ns;
+    profile_.samples.push_back(sample);
+  }
 }
 
 bool TableDecoder::code_blocks() {

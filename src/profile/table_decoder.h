@@ -5,6 +5,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <array>
+#include <map>
 
 #include "base/result.h"
 #include "profile/columns.h"
@@ -19,6 +20,8 @@ class TableDecoder {
   TableDecoder(Profile& profile, uint64_t budget) : profile_(profile), budget_(budget) {}
 
   Result<void> decode_chunk(Bytes tables);
+  // For a file that ends early: makes samples of the intervals that were still open there.
+  void finish_open_intervals();
 
  private:
   static constexpr size_t kKnownColumns = 14;
@@ -43,7 +46,12 @@ class TableDecoder {
   bool code_blocks();
   bool code_uses();
   bool source_texts();
+  bool details();
+  bool open_intervals();
+  bool closed_intervals();
 
+  // Checks the IDs of a sample. All but that of the thread are as stored: plus one.
+  bool are_known(uint64_t thread, uint64_t stack, uint64_t details) const;
   // Takes room for `count` items from the budget.
   bool afford(uint64_t count, size_t item_size);
   bool is_within(uint64_t count, uint32_t limit, std::string_view what);
@@ -64,7 +72,9 @@ class TableDecoder {
   uint64_t rows_ = 0;
   std::array<ColumnReader, kKnownColumns> columns_;
   absl::flat_hash_map<LocationId, std::vector<LocationId>> successors_;
-  std::vector<uint16_t> depths_;  // by stack
+  std::vector<uint16_t> depths_;               // by stack
+  std::map<uint64_t, Sample> open_intervals_;  // by ID
+  uint64_t interval_count_ = 0;
 };
 
 }  // namespace locus::profile

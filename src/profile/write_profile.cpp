@@ -8,14 +8,25 @@ namespace {
 void copy_location(const Profile& profile, const Location& location, Writer& writer) {
   const LocationId id =
       writer.add_location(location.image, location.offset, location.is_return_address, location.kind);
-  if (location.frame_count == 0) return;
-  const Function& host = profile.functions[profile.frames_of(location).back().function];
-  Names names{location.kind, {}, host.synthetic, host.start};
+  if (location.frame_count == 0 && location.kind != FrameKind::managed) return;
+  const Function host = location.frame_count == 0
+                            ? Function{.image = location.image}
+                            : profile.functions[profile.frames_of(location).back().function];
+  Names names{location.kind, {}, host.synthetic, host.start, profile.languages[location.language]};
   for (const SourceFrame& frame : profile.frames_of(location)) {
     names.frames.push_back({profile.strings[profile.functions[frame.function].name],
                             profile.strings[frame.file], frame.line, frame.execution});
   }
   writer.set_names(id, host.image, std::move(names));
+}
+
+std::vector<NamedAttribute> named_attributes(const Profile& profile, const SampleDetails& details) {
+  std::vector<NamedAttribute> named;
+  for (const Attribute& attribute : profile.attributes_of(details)) {
+    named.push_back({profile.strings[attribute.key], attribute.number});
+    if (attribute.text != kNone) named.back().value = profile.strings[attribute.text];
+  }
+  return named;
 }
 
 }  // namespace
@@ -35,14 +46,21 @@ Result<void> write_profile(const Profile& profile, UniqueFd file, const std::str
 
   std::vector<StackId> new_ids(profile.stacks.size(), kNone);
   std::vector<LocationId> frames;
-  for (Sample sample : profile.samples) {
-    if (sample.stack != kNone && new_ids[sample.stack] == kNone) {
+  const auto copy_stack = [&](StackId stack) {
+    if (stack == kNone) return kNone;
+    if (new_ids[stack] == kNone) {
       frames.clear();
-      for (StackId at = sample.stack; at != kNone; at = profile.stacks[at].caller)
+      for (StackId at = stack; at != kNone; at = profile.stacks[at].caller)
         frames.push_back(profile.stacks[at].location);
-      new_ids[sample.stack] = writer.intern_stack(frames);
+      new_ids[stack] = writer.intern_stack(frames);
     }
-    if (sample.stack != kNone) sample.stack = new_ids[sample.stack];
+    return new_ids[stack];
+  };
+  for (const SampleDetails& details : profile.details)
+    writer.add_details(named_attributes(profile, details), copy_stack(details.second_stack),
+                       details.second_thread);
+  for (Sample sample : profile.samples) {
+    sample.stack = copy_stack(sample.stack);
     writer.add_sample(sample);
   }
   return writer.close();

@@ -41,6 +41,8 @@ struct Writer::State {
   uint32_t thread_count = 0;
   uint32_t mapping_count = 0;
   uint32_t block_count = 0;
+  uint32_t details_count = 0;
+  uint32_t interval_count = 0;
   uint64_t sample_count = 0;
   std::vector<bool> event_is_time;
 
@@ -51,7 +53,7 @@ struct Writer::State {
   TableWriter<TableKind::recordings, 14> recordings;
   TableWriter<TableKind::progress, 9> progress;
   TableWriter<TableKind::notes, 2> notes;
-  TableWriter<TableKind::events, 4> events;
+  TableWriter<TableKind::events, 6> events;
   TableWriter<TableKind::images, 7> images;
   TableWriter<TableKind::processes, 11> processes;
   TableWriter<TableKind::threads, 4> threads;
@@ -59,14 +61,18 @@ struct Writer::State {
   TableWriter<TableKind::mapping_ends, 2> mapping_ends;
   CodeEncoder code;
   StackEncoder stacks;
-  TableWriter<TableKind::samples, 7> samples;
+  TableWriter<TableKind::details, 7> details;
+  TableWriter<TableKind::samples, 8> samples;
+  TableWriter<TableKind::open_intervals, 7> open_intervals;
+  TableWriter<TableKind::closed_intervals, 1> closed_intervals;
   TableWriter<TableKind::code_blocks, 11> blocks;
   TableWriter<TableKind::code_uses, 2> uses;
   TableWriter<TableKind::source_texts, 6> sources;
 };
 
 void Writer::State::encode_progress() {
-  if (!std::exchange(progress_changed, false) || recording_count == 0) return;
+  if (!progress_changed || recording_count == 0) return;
+  progress_changed = false;
   auto& [recording, done, duration, lost, lost_records, throttles, outside, unsampled, in_kernel] =
       progress.add_row();
   recording.number(recording_count - 1);
@@ -94,7 +100,10 @@ void Writer::State::end_chunk() {
   mapping_ends.move_to(out);
   code.move_to(out);
   stacks.move_to(out);
+  details.move_to(out);
   samples.move_to(out);
+  open_intervals.move_to(out);
+  closed_intervals.move_to(out);
   blocks.move_to(out);
   uses.move_to(out);
   sources.move_to(out);
@@ -152,12 +161,15 @@ void Writer::add_note(const std::string& note) {
 }
 
 EventId Writer::add_event(const Event& event) {
-  auto& [name, period, frequency, is_time] = state_->events.add_row();
+  auto& [name, period, frequency, in_nanoseconds, shape, in_bytes] = state_->events.add_row();
+  const bool is_time = event.unit == Unit::nanoseconds;
   name.text(event.name);
   period.number(event.period);
   frequency.number(event.frequency);
-  is_time.number(event.is_time ? 1 : 0);
-  state_->event_is_time.push_back(event.is_time);
+  in_nanoseconds.number(is_time ? 1 : 0);
+  shape.number(static_cast<uint64_t>(event.is_interval ? StoredShape::intervals : StoredShape::points));
+  in_bytes.number(event.unit == Unit::bytes ? 1 : 0);
+  state_->event_is_time.push_back(is_time);
   return static_cast<EventId>(state_->event_is_time.size() - 1);
 }
 
@@ -256,9 +268,31 @@ StackId Writer::intern_stack(std::span<const LocationId> locations) {
   return stack;
 }
 
+DetailsId Writer::add_details(std::span<const NamedAttribute> attributes, StackId second_stack,
+                              ThreadId second_thread) {
+  auto& [stack, thread, count, key, is_text, text, number] = state_->details.add_row();
+  stack.number(plus_one(second_stack));
+  thread.number(plus_one(second_thread));
+  count.number(attributes.size());
+  size_t size = kSmallRow;
+  for (const NamedAttribute& attribute : attributes) {
+    const auto* words = std::get_if<std::string>(&attribute.value);
+    key.number(state_->code.intern_string(attribute.key));
+    is_text.number(words != nullptr ? 1 : 0);
+    if (words != nullptr) {
+      text.number(state_->code.intern_string(*words));
+    } else {
+      number.number(std::get<uint64_t>(attribute.value));
+    }
+    size += kSmallRow + attribute.key.size() + (words != nullptr ? words->size() : 0);
+  }
+  state_->count(size);
+  return state_->details_count++;
+}
+
 void Writer::add_sample(const Sample& sample) {
   State& state = *state_;
-  auto& [event, cpu, thread, period, time, stack, end] = state.samples.add_row();
+  auto& [event, cpu, thread, period, time, stack, end, details] = state.samples.add_row();
   event.number(sample.event);
   cpu.number(plus_one(sample.cpu));
   SampleTrack& track = state.tracks[{sample.event, sample.cpu}];
@@ -273,8 +307,28 @@ void Writer::add_sample(const Sample& sample) {
   stack.number(code > state.highest_stack ? (code - state.highest_stack) * 2 - 1 : code * 2);
   state.highest_stack = std::max(state.highest_stack, code);
   end.number(static_cast<uint64_t>(sample.end));
+  details.delta(plus_one(sample.details));
   ++state.sample_count;
   state.count(kSmallRow);
+}
+
+uint32_t Writer::open_interval(const Sample& sample) {
+  auto& [event, cpu, thread, time, stack, end, details] = state_->open_intervals.add_row();
+  event.number(sample.event);
+  cpu.number(plus_one(sample.cpu));
+  thread.delta(sample.thread);
+  time.delta(sample.time_ns);
+  stack.number(plus_one(sample.stack));
+  end.number(static_cast<uint64_t>(sample.end));
+  details.number(plus_one(sample.details));
+  state_->count(kSmallRow);
+  return state_->interval_count++;
+}
+
+void Writer::close_interval(uint32_t id, const std::optional<Sample>& finished) {
+  // Not counted, so that no chunk can end between this row and the sample's.
+  state_->closed_intervals.add_row()[0].delta(id);
+  if (finished) add_sample(*finished);
 }
 
 uint32_t Writer::add_code_block(const CodeBlock& block) {

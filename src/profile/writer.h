@@ -37,7 +37,15 @@ class Writer {
   void set_names(LocationId location, ImageId image, Names names);
   // `locations` is leaf first. Returns kNone for none.
   StackId intern_stack(std::span<const LocationId> locations);
+  DetailsId add_details(std::span<const NamedAttribute> attributes, StackId second_stack = kNone,
+                        ThreadId second_thread = kNone);
   void add_sample(const Sample& sample);
+
+  // Announces an interval whose length is not known yet, so that it survives if the recorder is killed: a
+  // reader then lets it last until the recording's duration. Returns an ID for close_interval().
+  uint32_t open_interval(const Sample& sample);
+  // Withdraws that announcement, and adds the finished sample if there is one, both in the same chunk.
+  void close_interval(uint32_t id, const std::optional<Sample>& finished);
 
   uint32_t add_code_block(const CodeBlock& block);
   void add_code_use(const CodeUse& use);

@@ -124,7 +124,7 @@ void Pieces::make_rows() {
   std::vector<const query::Series*> cpu_series(timelines_.size());
   const auto type_of = [&](const query::Series& series, uint32_t recording) -> ProfileType {
     if (cpu_series[recording] == nullptr && output::is_cpu_time(series.name)) cpu_series[recording] = &series;
-    const std::string_view unit = series.is_time ? "nanoseconds" : "count";
+    const std::string_view unit = series.is_time() ? "nanoseconds" : "count";
     if (cpu_series[recording] == &series) return {"process_cpu", "cpu", unit};
     const std::string name = label_value(plain_name(series.name));
     return {name == kOffCpuType ? name : label_value("perf_" + name), name, unit};

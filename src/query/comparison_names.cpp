@@ -74,7 +74,7 @@ absl::flat_hash_set<std::string_view> rebuilt_images(const profile::Profile& pro
 }  // namespace
 
 std::string lasting_name(std::string_view name, profile::FrameKind kind) {
-  if (kind == profile::FrameKind::java) return without_class_numbers(std::string(name));
+  if (kind == profile::FrameKind::managed) return without_class_numbers(std::string(name));
   if (kind == profile::FrameKind::jit) return without_tier_and_line(std::string(name));
   return std::string(without_clone_suffix(name));
 }

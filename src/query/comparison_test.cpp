@@ -16,10 +16,11 @@ TEST(LastingName, DropsWhatCompilersAdd) {
 }
 
 TEST(LastingName, DropsTheNumbersOfGeneratedClasses) {
-  EXPECT_EQ(lasting_name("a.B$$Lambda$14/0x00007f3c01000a00.accept", FrameKind::java), "a.B$$Lambda.accept");
-  EXPECT_EQ(lasting_name("a.B$$Lambda$1/1418481495.run", FrameKind::java), "a.B$$Lambda.run");
-  EXPECT_EQ(lasting_name("a.B$$Lambda.0x00007f3c01000a00.run", FrameKind::java), "a.B$$Lambda.run");
-  EXPECT_EQ(lasting_name("a.B$1.lambda$run$0", FrameKind::java), "a.B$1.lambda$run$0");
+  EXPECT_EQ(lasting_name("a.B$$Lambda$14/0x00007f3c01000a00.accept", FrameKind::managed),
+            "a.B$$Lambda.accept");
+  EXPECT_EQ(lasting_name("a.B$$Lambda$1/1418481495.run", FrameKind::managed), "a.B$$Lambda.run");
+  EXPECT_EQ(lasting_name("a.B$$Lambda.0x00007f3c01000a00.run", FrameKind::managed), "a.B$$Lambda.run");
+  EXPECT_EQ(lasting_name("a.B$1.lambda$run$0", FrameKind::managed), "a.B$1.lambda$run$0");
 }
 
 TEST(LastingName, JoinsTheTiersOfJavaScript) {

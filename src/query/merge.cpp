@@ -106,7 +106,7 @@ Merger::IdMap Merger::add_locations(const profile::Profile& part, const IdMap& i
     auto id = static_cast<profile::LocationId>(merged_.locations.size());
     const bool is_fixed =
         location.image != profile::kNone && has_fixed_code(merged_.images[location.image]) &&
-        location.kind != profile::FrameKind::java && location.kind != profile::FrameKind::jit;
+        location.kind != profile::FrameKind::managed && location.kind != profile::FrameKind::jit;
     if (is_fixed) {
       id = locations_.try_emplace({location.image, location.offset.value, location.is_return_address}, id)
                .first->second;

@@ -31,7 +31,8 @@ SeriesTable find_series(const profile::Profile& profile) {
     for (const uint32_t recording : recordings[id]) taken[{event.name, recording}] = rank + 1;
     const auto [entry, is_new] = series_ids.try_emplace({event.name, rank}, table.series.size());
     if (is_new)
-      table.series.push_back({event.name + (rank ? "#" + std::to_string(rank + 1) : ""), event.is_time});
+      table.series.push_back(
+          {event.name + (rank ? "#" + std::to_string(rank + 1) : ""), event.unit, event.is_interval});
     table.series[entry->second].events.push_back(id);
     table.series[entry->second].amount += amounts[id];
     table.of_event.push_back(entry->second);

@@ -20,9 +20,14 @@ struct Amount {
 
 struct Series {
   std::string name;  // unique: a second "cycles" is "cycles#2"
-  bool is_time = false;
+  profile::Unit unit = profile::Unit::count;
+  bool is_interval = false;
   std::vector<profile::EventId> events;
   Amount amount;
+
+  bool is_time() const { return unit == profile::Unit::nanoseconds; }
+  // True for timer samples, each of which stands for about the same time.
+  bool is_clock() const { return is_time() && !is_interval; }
 };
 
 struct SeriesTable {

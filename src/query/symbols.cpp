@@ -13,7 +13,7 @@ namespace {
 using profile::FrameKind;
 using profile::kNone;
 
-bool is_generated(FrameKind kind) { return kind == FrameKind::java || kind == FrameKind::jit; }
+bool is_generated(FrameKind kind) { return kind == FrameKind::managed || kind == FrameKind::jit; }
 
 // "ns::f" of "ns::f(int) const".
 std::string_view without_parameters(std::string_view name) {
@@ -118,7 +118,7 @@ std::string Symbols::standalone_label(SymbolId id) const {
 std::string_view Symbols::home(SymbolId id) const {
   const Symbol& symbol = symbols_[id];
   if (symbol.image != kNone) return profile_.images[symbol.image].path;
-  if (symbol.kind == FrameKind::java) return "[java]";
+  if (symbol.kind == FrameKind::managed) return "[java]";
   return symbol.kind == FrameKind::jit ? "[jit]" : "[unknown]";
 }
 

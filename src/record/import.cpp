@@ -76,7 +76,8 @@ class ImportSink final : public events::Sink {
     if (index >= ids_.size()) ids_.resize(index + 1, profile::kNone);
     if (ids_[index] == profile::kNone) {
       const capture::RecordedEvent& event = metadata_.events[index];
-      ids_[index] = writer_.add_event({event.name, event.period, event.frequency, event.is_time});
+      ids_[index] = writer_.add_event({event.name, event.period, event.frequency,
+                                       event.is_time ? profile::Unit::nanoseconds : profile::Unit::count});
     }
     return ids_[index];
   }

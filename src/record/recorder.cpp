@@ -43,9 +43,12 @@ ProfileHead describe_recording(const RecordOptions& options, const capture::Engi
        .start_unix_ns = now_ns(CLOCK_REALTIME),
        .labels = options.labels}};
   for (const host::EventSpec& event : sampling.events) {
-    head.events.push_back({event.name, sampling.period, sampling.frequency, event.is_clock()});
+    head.events.push_back({event.name, sampling.period, sampling.frequency,
+                           event.is_clock() ? profile::Unit::nanoseconds : profile::Unit::count});
   }
-  if (sampling.off_cpu) head.events.push_back({.name = "off-cpu", .period = 1, .is_time = true});
+  if (sampling.off_cpu)
+    head.events.push_back(
+        {.name = "off-cpu", .period = 1, .unit = profile::Unit::nanoseconds, .is_interval = true});
   return head;
 }
 

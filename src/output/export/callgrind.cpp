@@ -101,7 +101,7 @@ class CallgrindWriter {
       std::replace_if(
           name.begin(), name.end(), [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
       if (name.empty() || std::isalpha(static_cast<unsigned char>(name[0])) == 0) name.insert(0, "e");
-      out_.print("event: {} : {}{}\n", name, printable(series.name), series.is_time ? " (ns)" : "");
+      out_.print("event: {} : {}{}\n", name, printable(series.name), series.is_time() ? " (ns)" : "");
       events += fmt::format(" {0} {0}_samples", name);
       totals.push_back(series.amount);
     }

@@ -185,7 +185,8 @@ std::string breakpad_id(std::string build_id) {
 void write_firefox_meta(const profile::Profile& profile, JsonWriter& json) {
   const profile::Recording& recording = profile.recordings.front();
   const profile::Event event = profile.events.empty() ? profile::Event{} : profile.events.front();
-  const double period_ms = event.is_time && event.period != 0 ? in_ms(event.period) : 1;
+  const double period_ms =
+      event.unit == profile::Unit::nanoseconds && event.period != 0 ? in_ms(event.period) : 1;
   json.key("meta").begin_object().key("version").number(29).key("preprocessedProfileVersion").number(49);
   json.key("interval").number(event.frequency != 0 ? 1e3 / static_cast<double>(event.frequency) : period_ms);
   json.key("startTime")

@@ -150,8 +150,8 @@ class HpcrunFile {
   void metrics(const HpcrunIdentity&) {
     put<4>(series_.size() * 2);
     for (const query::Series& series : series_) {
-      metric(series.name + (series.is_time ? " (sec)" : ""), "The summed periods of the samples",
-             series.is_time);
+      metric(series.name + (series.is_time() ? " (sec)" : ""), "The summed periods of the samples",
+             series.is_time());
       metric(series.name + " (samples)", "The number of samples", false);
     }
   }
@@ -183,8 +183,9 @@ class HpcrunFile {
     put<8>(count);
     put<4>(first_values.size());
     for (const auto& [place, amount] : amounts_) {
-      put<8>(series_[place.second].is_time ? std::bit_cast<uint64_t>(static_cast<double>(amount.weight) / 1e9)
-                                           : amount.weight);
+      put<8>(series_[place.second].is_time()
+                 ? std::bit_cast<uint64_t>(static_cast<double>(amount.weight) / 1e9)
+                 : amount.weight);
       put<2>(place.second * 2);
       put<8>(amount.samples);
       put<2>(place.second * 2 + 1);

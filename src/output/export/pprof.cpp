@@ -15,7 +15,7 @@ void add_pprof_series(PprofBuilder& pprof, const profile::Profile& profile,
   const query::Series& series = all[index];
   const bool is_only = all.size() == 1;
   const std::string type = is_only && is_cpu_time(series.name) ? "cpu" : series.name;
-  const std::string_view unit = series.is_time ? "nanoseconds" : "count";
+  const std::string_view unit = series.is_time() ? "nanoseconds" : "count";
   pprof.add_sample_type(is_only ? "samples" : series.name + "_samples", "count");
   pprof.add_sample_type(type, unit);
   if (index == 0) {

@@ -70,7 +70,7 @@ class ViewEncoder {
     json.key("events").begin_array();
     for (const query::Series& series : series_.series) {
       json.begin_object().key("name").text(printable(series.name));
-      json.key("isTime").boolean(series.is_time).end_object();
+      json.key("isTime").boolean(series.is_time()).end_object();
     }
     json.end_array();
     write_tracks(json);

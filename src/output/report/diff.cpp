@@ -30,7 +30,7 @@ std::string format_interval(const Comparison& comparison, const Estimate& estima
 
 std::string_view verdict_on(const Comparison& comparison, const Estimate& estimate) {
   if (!estimate.is_significant()) return "~";
-  if (comparison.series.is_time) return estimate.change() > 0 ? "slower" : "faster";
+  if (comparison.series.is_time()) return estimate.change() > 0 ? "slower" : "faster";
   return estimate.change() > 0 ? "more" : "fewer";
 }
 
@@ -136,7 +136,7 @@ void write_diff_json(const Comparison& comparison, const query::Symbols& symbols
   };
   JsonWriter json(out);
   json.begin_object().key("event").text(comparison.series.name);
-  json.key("unit").text(comparison.series.is_time ? "nanoseconds" : "count");
+  json.key("unit").text(comparison.series.is_time() ? "nanoseconds" : "count");
   json.key("confidence").number(0.95).key("drift_percent").number(comparison.drift * 100).key("fail_above");
   options.fail_above ? json.number(*options.fail_above) : json.null();
   json.key("failed").boolean(std::any_of(comparison.functions.begin(), comparison.functions.end(), fails));

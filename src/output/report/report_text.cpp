@@ -104,7 +104,7 @@ class SectionText {
   std::vector<const char*> figure_titles() const {
     if (is_tree()) return {"Total", "Self"};
     std::vector<const char*> titles = {"Self", "Total", "Samples"};
-    if (!has_totals()) titles = {"Share", "Samples", section_.series.is_time ? "Time" : "Events"};
+    if (!has_totals()) titles = {"Share", "Samples", section_.series.is_time() ? "Time" : "Events"};
     if (report_.options.spread) titles.insert(titles.end(), {"Min", "Mean", "Max"});
     return titles;
   }

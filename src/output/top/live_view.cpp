@@ -124,7 +124,7 @@ std::vector<ScreenLine> LiveView::heading(size_t columns) const {
   std::string amount =
       fmt::format("{} of {} in the last {}", count_of(series_.amount.samples, "sample", "samples"),
                   printable(series_.name), format_duration(span_ns_));
-  if (series_.is_time && span_ns_ > 0)
+  if (series_.is_time() && span_ns_ > 0)
     amount += fmt::format(", {:.2f} CPUs",
                           static_cast<double>(series_.amount.weight) / static_cast<double>(span_ns_));
   if (lost_ > 0) amount += fmt::format(", {} lost", with_commas(lost_));

@@ -82,7 +82,7 @@ void JvmReader::identify(unwind::Frame& frame) {
 
 profile::Names JvmReader::describe_compiled(const unwind::Frame& frame, const FrameOwner& owner) {
   const Blob& blob = *owner.compiled;
-  profile::Names names{.kind = profile::FrameKind::java};
+  profile::Names names{.kind = profile::FrameKind::managed, .language = "java"};
   if (owner.in_body) names.frames = scopes_.at(blob, frame.address.value, frame.is_return_address);
   if (names.frames.empty()) {
     const bool in_prologue = frame.address.value < blob.frame_complete;
@@ -105,9 +105,10 @@ std::optional<profile::Names> JvmReader::describe(const unwind::Frame& frame) {
     if (tag != frame.tag) continue;
     if (owner.compiled && owner.compiled->compiled.method) return describe_compiled(frame, owner);
     if (owner.interpreted) {
-      return profile::Names{.kind = profile::FrameKind::java,
+      return profile::Names{.kind = profile::FrameKind::managed,
                             .frames = {methods_.frame_at(*owner.interpreted, owner.bytecode_index,
-                                                         profile::Execution::interpreted)}};
+                                                         profile::Execution::interpreted)},
+                            .language = "java"};
     }
     if (owner.stub.empty()) break;
     return profile::Names{.kind = profile::FrameKind::jit, .frames = {{.function = owner.stub}}};
