@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "query/series.h"
+#include "query/metric.h"
 
 namespace locus::capi {
 

@@ -100,7 +100,7 @@ locus_profile::locus_profile(locus::profile::Profile loaded, locus::symbolize::L
     : data(std::move(loaded)),
       search(std::move(places)),
       warn(std::move(on_warning)),
-      series(locus::query::find_series(data)),
+      metrics(locus::query::find_metrics(data)),
       histograms(data),
       mappings(data.mappings),
       label_texts(locus::capi::label_texts_of(data)),

@@ -12,7 +12,7 @@ struct locus_profile {
   const locus::profile::Profile data;
   const locus::symbolize::LateSearch search;
   const locus::Warn warn;
-  const locus::query::SeriesTable series;
+  const locus::query::MetricTable metrics;
   const locus::capi::Histograms histograms;
   const locus::capi::MappingIndex mappings;
   const std::vector<std::vector<std::string>> label_texts;

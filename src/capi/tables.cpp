@@ -80,7 +80,7 @@ locus_status locus_get_event(const locus_profile* profile, uint32_t index, locus
     LOCUS_CHECK(check_index(index, data.events.size(), "event"));
     const auto& row = data.events[index];
     const query::Amount& total = profile->histograms.total(index);
-    return fill(event, {.name = profile->series.series[profile->series.of_event[index]].name.c_str(),
+    return fill(event, {.name = profile->metrics.metrics[profile->metrics.of_event[index]].name.c_str(),
                         .period = row.period,
                         .frequency = row.frequency,
                         .samples = total.samples,

@@ -67,17 +67,17 @@ class SummaryText {
 
   void samples() {
     std::string_view label = "Samples";
-    for (const query::Series& series : summary_.series) {
-      std::string text = fmt::format("{} of {}", with_commas(series.amount.samples), series.name);
-      if (series.events.size() == 1) text += describe_sampling(profile_.events[series.events.front()]);
-      if (series.amount.samples > 0) {
-        text += fmt::format(" = {}{}", format_weight(series, series.amount.weight),
-                            series.is_time() ? "" : " events");
+    for (const query::Metric& metric : summary_.metrics) {
+      std::string text = fmt::format("{} of {}", with_commas(metric.amount.samples), metric.name);
+      if (metric.events.size() == 1) text += describe_sampling(profile_.events[metric.events.front()]);
+      if (metric.amount.samples > 0) {
+        text += fmt::format(" = {}{}", format_weight(metric, metric.amount.weight),
+                            metric.is_time() ? "" : " events");
       }
-      if (summary_.series.size() == 1 && summary_.samples > 0) text += ", " + tasks();
+      if (summary_.metrics.size() == 1 && summary_.samples > 0) text += ", " + tasks();
       line(std::exchange(label, ""), text);
     }
-    if (summary_.series.size() > 1 && summary_.samples > 0) line("", tasks());
+    if (summary_.metrics.size() > 1 && summary_.samples > 0) line("", tasks());
     if (summary_.samples == 0) {
       line(label, "the profile is empty: its target hardly ran. Record for longer, or at a higher rate (-F)");
     }
@@ -90,8 +90,8 @@ class SummaryText {
 
   uint64_t sampled_ns() const {
     uint64_t longest = 0;
-    for (const query::Series& series : summary_.series) {
-      if (series.is_time()) longest = std::max(longest, series.amount.weight);
+    for (const query::Metric& metric : summary_.metrics) {
+      if (metric.is_time()) longest = std::max(longest, metric.amount.weight);
     }
     return longest;
   }
@@ -231,8 +231,8 @@ std::string json_labels(const profile::Recording& recording) {
   return "{" + members + "}";
 }
 
-std::string format_weight(const query::Series& series, uint64_t weight) {
-  return series.is_time() ? format_duration(weight) : with_commas(weight);
+std::string format_weight(const query::Metric& metric, uint64_t weight) {
+  return metric.is_time() ? format_duration(weight) : with_commas(weight);
 }
 
 void write_summary(const Profile& profile, const Summary& summary, size_t width, Sink& out) {
@@ -257,13 +257,13 @@ void write_summary_members(const Profile& profile, const Summary& summary, JsonW
     json.key("cause").text(problem.cause).key("remedy").text(problem.remedy).end_object();
   }
   json.end_array().key("events").begin_array();
-  for (const query::Series& series : summary.series) {
-    const bool has_one_rate = series.events.size() == 1;
-    json.begin_object().key("name").text(series.name);
+  for (const query::Metric& metric : summary.metrics) {
+    const bool has_one_rate = metric.events.size() == 1;
+    json.begin_object().key("name").text(metric.name);
     json.key("sampling")
-        .text_or_null(has_one_rate ? query::sampling_of(profile.events[series.events.front()]) : "");
-    json.key("unit").text(series.is_time() ? "nanoseconds" : "count");
-    json.key("samples").number(series.amount.samples).key("weight").number(series.amount.weight).end_object();
+        .text_or_null(has_one_rate ? query::sampling_of(profile.events[metric.events.front()]) : "");
+    json.key("unit").text(metric.is_time() ? "nanoseconds" : "count");
+    json.key("samples").number(metric.amount.samples).key("weight").number(metric.amount.weight).end_object();
   }
   json.end_array().key("notes").texts(summary.notes).key("recordings").begin_array();
   for (const profile::Recording& recording : profile.recordings) write_recording(recording, json);

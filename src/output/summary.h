@@ -15,7 +15,7 @@ void write_info_text(const profile::Profile& profile, size_t width, Sink& out);
 void write_info_json(const profile::Profile& profile, Sink& out);
 
 // "1.50 s" for an event that counts time, else a number.
-std::string format_weight(const query::Series& series, uint64_t weight);
+std::string format_weight(const query::Metric& metric, uint64_t weight);
 
 // The labels as a JSON object.
 std::string json_labels(const profile::Recording& recording);

@@ -20,7 +20,7 @@ constexpr std::string_view kOffCpuType = "off_cpu";
 // The field numbers of Pyroscope's push.proto.
 namespace field {
 enum PushRequest { kSeries = 1 };
-enum Series { kLabel = 1, kRawSample };
+enum Metric { kLabel = 1, kRawSample };
 enum LabelPair { kName = 1, kValue };
 enum RawSample { kPprof = 1, kId };
 }  // namespace field
@@ -41,13 +41,13 @@ Result<std::string> push_request(const std::string& pprof, const std::vector<pro
   std::string request;
   {
     protozero::pbf_writer root(request);
-    protozero::pbf_writer series(root, field::kSeries);
+    protozero::pbf_writer metric(root, field::kSeries);
     for (const profile::Label& label : labels) {
-      protozero::pbf_writer pair(series, field::kLabel);
+      protozero::pbf_writer pair(metric, field::kLabel);
       pair.add_string(field::kName, label.key);
       pair.add_string(field::kValue, label.value);
     }
-    protozero::pbf_writer sample(series, field::kRawSample);
+    protozero::pbf_writer sample(metric, field::kRawSample);
     sample.add_bytes(field::kPprof, compressed);
     sample.add_string(field::kId, piece_id(pprof, labels));
   }
@@ -121,25 +121,25 @@ void Pieces::make_rows() {
     return std::min(slice, timeline.slices - 1) << 32U | source;
   };
   // Only a recording's first clock event is its CPU time: a second would count that time again.
-  std::vector<const query::Series*> cpu_series(timelines_.size());
-  const auto type_of = [&](const query::Series& series, uint32_t recording) -> ProfileType {
-    if (cpu_series[recording] == nullptr && output::is_cpu_time(series.name)) cpu_series[recording] = &series;
-    const std::string_view unit = series.is_time() ? "nanoseconds" : "count";
-    if (cpu_series[recording] == &series) return {"process_cpu", "cpu", unit};
-    const std::string name = label_value(plain_name(series.name));
+  std::vector<const query::Metric*> cpu_metric(timelines_.size());
+  const auto type_of = [&](const query::Metric& metric, uint32_t recording) -> ProfileType {
+    if (cpu_metric[recording] == nullptr && output::is_cpu_time(metric.name)) cpu_metric[recording] = &metric;
+    const std::string_view unit = metric.is_time() ? "nanoseconds" : "count";
+    if (cpu_metric[recording] == &metric) return {"process_cpu", "cpu", unit};
+    const std::string name = label_value(plain_name(metric.name));
     return {name == kOffCpuType ? name : label_value("perf_" + name), name, unit};
   };
 
-  const query::SeriesTable table = query::find_series(profile_);
-  for (const query::Series& series : table.series) {
+  const query::MetricTable table = query::find_metrics(profile_);
+  for (const query::Metric& metric : table.metrics) {
     const size_t first_batch = batches_.size();
-    for (const query::Bucket& bucket : query::tally(profile_, series, slice_and_source)) {
+    for (const query::Bucket& bucket : query::tally(profile_, metric, slice_and_source)) {
       const auto source = static_cast<uint32_t>(bucket.key);
       const uint32_t recording = sources_[source].recording;
       const uint64_t slice = bucket.key >> 32U;
       if (batches_.size() == first_batch || batches_.back().recording != recording ||
           batches_.back().slice != slice)
-        batches_.push_back({type_of(series, recording), recording, slice});
+        batches_.push_back({type_of(metric, recording), recording, slice});
       for (const query::StackAmount& stack : bucket.stacks) rows_.push_back({source, stack});
       batches_.back().end_row = rows_.size();
     }

@@ -108,27 +108,27 @@ class Comparer {
   Comparer(const profile::Profile& profile, Comparison& result)
       : profile_(profile), result_(result), totals_(result.runs.size()) {}
 
-  Result<void> choose_series() {
-    const SeriesTable table = find_series(profile_);
+  Result<void> choose_metric() {
+    const MetricTable table = find_metrics(profile_);
     const size_t runs = result_.runs.size();
-    std::vector<uint8_t> has_samples(table.series.size() * runs);
+    std::vector<uint8_t> has_samples(table.metrics.size() * runs);
     for (const profile::Sample& sample : profile_.samples)
       has_samples[table.of_event[sample.event] * runs + run_of(sample)] = 1;
     std::string names;
-    for (size_t i = 0; i < table.series.size(); ++i) {
+    for (size_t i = 0; i < table.metrics.size(); ++i) {
       const auto in_runs = std::span(has_samples).subspan(i * runs, runs);
       if (std::find(in_runs.begin(), in_runs.end(), 0) == in_runs.end()) {
-        result_.series = table.series[i];
+        result_.metric = table.metrics[i];
         return {};
       }
-      names += (names.empty() ? "" : ", ") + table.series[i].name;
+      names += (names.empty() ? "" : ", ") + table.metrics[i].name;
     }
     return fail("no event has samples in every run (there are {}): record all with the same -e", names);
   }
 
   void count(const Symbols& symbols) {
     std::vector<uint8_t> wanted(profile_.events.size());
-    for (const profile::EventId event : result_.series.events) wanted[event] = 1;
+    for (const profile::EventId event : result_.metric.events) wanted[event] = 1;
     counts_.resize(result_.names.functions.size());
     for (const profile::Sample& sample : profile_.samples) {
       if (wanted[sample.event] == 0) continue;
@@ -226,7 +226,7 @@ Result<Comparison> compare(const profile::Profile& profile, const Symbols& symbo
   for (uint32_t run = 0; run < result.runs.size(); ++run)
     result.run_of_recording.insert(result.run_of_recording.end(), result.runs[run].recordings, run);
   Comparer comparer(profile, result);
-  LOCUS_TRY(comparer.choose_series());
+  LOCUS_TRY(comparer.choose_metric());
   comparer.count(symbols);
   comparer.estimate_total();
   comparer.estimate_functions();

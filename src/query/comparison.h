@@ -2,7 +2,7 @@
 #pragma once
 
 #include "query/comparison_names.h"
-#include "query/series.h"
+#include "query/metric.h"
 
 namespace locus::query {
 
@@ -36,7 +36,7 @@ struct Comparison {
   std::vector<Run> runs;
   std::vector<uint32_t> run_of_recording;
   double drift = 0;
-  Series series;
+  Metric metric;
   std::vector<Amount> run_totals;
   Estimate total;
   CommonNames names;

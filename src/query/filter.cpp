@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 #include "query/labels.h"
-#include "query/series.h"
+#include "query/metric.h"
 #include "query/symbols.h"
 
 namespace locus::query {
@@ -114,11 +114,11 @@ Result<void> keep_label(Profile& profile, const std::string& key, const std::vec
 }
 
 Result<void> keep_events(Profile& profile, const std::vector<std::string>& names) {
-  const SeriesTable table = find_series(profile);
-  const auto label_of = [&](uint32_t event) { return table.series[table.of_event[event]].name; };
+  const MetricTable table = find_metrics(profile);
+  const auto label_of = [&](uint32_t event) { return table.metrics[table.of_event[event]].name; };
   // An ordinary user's "cpu-clock" may have been recorded as "cpu-clock:u".
-  const auto is_exact = [&](const Series& series) { return any_matches(names, series.name); };
-  const bool exact = std::any_of(table.series.begin(), table.series.end(), is_exact);
+  const auto is_exact = [&](const Metric& metric) { return any_matches(names, metric.name); };
+  const bool exact = std::any_of(table.metrics.begin(), table.metrics.end(), is_exact);
   const auto accepts = [&](uint32_t event) {
     const std::string name = label_of(event);
     return any_matches(names, exact ? name : name.substr(0, name.rfind(':')));

@@ -79,27 +79,27 @@ void close_spread(Spread& spread, uint64_t weight, uint64_t recordings) {
 }
 
 // A recording with no samples at all counts too: a rank that sat idle is what the minimum is for.
-uint64_t count_recordings(const profile::Profile& profile, const Series& series) {
+uint64_t count_recordings(const profile::Profile& profile, const Metric& metric) {
   std::vector<bool> has_others(profile.recordings.size());
-  std::vector<bool> has_series(profile.recordings.size());
+  std::vector<bool> has_metric(profile.recordings.size());
   for (const profile::Sample& sample : profile.samples) {
-    const bool is_ours = std::binary_search(series.events.begin(), series.events.end(), sample.event);
-    (is_ours ? has_series : has_others)[recording_of(profile, sample.thread)] = true;
+    const bool is_ours = std::binary_search(metric.events.begin(), metric.events.end(), sample.event);
+    (is_ours ? has_metric : has_others)[recording_of(profile, sample.thread)] = true;
   }
   uint64_t count = 0;
-  for (size_t id = 0; id < has_series.size(); ++id) count += has_series[id] || !has_others[id] ? 1 : 0;
+  for (size_t id = 0; id < has_metric.size(); ++id) count += has_metric[id] || !has_others[id] ? 1 : 0;
   return count;
 }
 
 }  // namespace
 
-std::vector<Row> flat_rows(Grouping& grouping, const Series& series, bool by_total, bool with_spread) {
+std::vector<Row> flat_rows(Grouping& grouping, const Metric& metric, bool by_total, bool with_spread) {
   const profile::Profile& profile = grouping.profile();
-  const std::vector<Bucket> buckets = tally(profile, series, [&](const profile::Sample& sample) {
+  const std::vector<Bucket> buckets = tally(profile, metric, [&](const profile::Sample& sample) {
     return uint64_t{grouping.task_of(sample)} << 32U |
            (with_spread ? recording_of(profile, sample.thread) : 0);
   });
-  const uint64_t recordings = with_spread ? count_recordings(profile, series) : 1;
+  const uint64_t recordings = with_spread ? count_recordings(profile, metric) : 1;
   const FirstAppearances first(grouping);
   TrieWalker walker(profile);
   RowSet of_bucket(grouping.frames().size());

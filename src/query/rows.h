@@ -1,8 +1,8 @@
-// The rows of a report on one series: a flat list, a call tree, or the callers of a function.
+// The rows of a report on one metric: a flat list, a call tree, or the callers of a function.
 #pragma once
 
 #include "query/grouping.h"
-#include "query/series.h"
+#include "query/metric.h"
 
 namespace locus::query {
 
@@ -25,13 +25,13 @@ struct Row {
 
 // A sample counts once in a row's total, however often its stack passes through it. The rows are in
 // descending order of self, or of total. Spreads are worked out only on request.
-std::vector<Row> flat_rows(Grouping& grouping, const Series& series, bool by_total, bool with_spread);
+std::vector<Row> flat_rows(Grouping& grouping, const Metric& metric, bool by_total, bool with_spread);
 
 // Depth first, the larger total first. With a task key, each task is a root.
-std::vector<Row> tree_rows(Grouping& grouping, const Series& series);
+std::vector<Row> tree_rows(Grouping& grouping, const Metric& metric);
 
 // The same, but each row is followed by its callers, from the outermost call of one of `symbols` on.
 // Self and total are those of that function, under the callers so far.
-std::vector<Row> caller_rows(Grouping& grouping, const Series& series, const std::vector<SymbolId>& symbols);
+std::vector<Row> caller_rows(Grouping& grouping, const Metric& metric, const std::vector<SymbolId>& symbols);
 
 }  // namespace locus::query

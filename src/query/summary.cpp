@@ -150,13 +150,13 @@ void add_counters(profile::Counters& sum, const profile::Counters& more) {
 }
 
 Summary summarize(const profile::Profile& profile) {
-  Summary summary{profile.samples.size(), find_series(profile).series};
+  Summary summary{profile.samples.size(), find_metrics(profile).metrics};
   add_recordings(profile, summary);
-  for (const Series& series : summary.series) {
-    if (series.amount.weight != UINT64_MAX) continue;
+  for (const Metric& metric : summary.metrics) {
+    if (metric.amount.weight != UINT64_MAX) continue;
     summary.notes.push_back(
         fmt::format("the periods of {} add up to more than 64 bits hold, so its weights and shares are wrong",
-                    series.name));
+                    metric.name));
   }
   std::vector<uint64_t> by_stack(profile.stacks.size());
   std::vector<uint8_t> sampled(profile.threads.size());

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "query/series.h"
+#include "query/metric.h"
 
 namespace locus::query {
 
@@ -18,7 +18,7 @@ struct StackProblem {
 
 struct Summary {
   uint64_t samples = 0;
-  std::vector<Series> series;
+  std::vector<Metric> metrics;
   profile::Counters counters;  // over all recordings
   bool finished = true;
   // With samples.

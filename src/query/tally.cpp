@@ -6,10 +6,10 @@
 
 namespace locus::query {
 
-std::vector<Bucket> tally(const profile::Profile& profile, const Series& series,
+std::vector<Bucket> tally(const profile::Profile& profile, const Metric& metric,
                           const std::function<uint64_t(const profile::Sample&)>& key_of) {
   std::vector<uint8_t> wanted(profile.events.size());
-  for (const profile::EventId event : series.events) wanted[event] = 1;
+  for (const profile::EventId event : metric.events) wanted[event] = 1;
   // Most stacks are seen in one bucket only, so each stack has a slot for the first that uses it.
   // A slot's index is the stack plus one, which makes it 0 for none.
   struct Slot {

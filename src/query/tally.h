@@ -1,9 +1,9 @@
-// Adds up the samples of one series by stack, and passes amounts from callees to callers.
+// Adds up the samples of one metric by stack, and passes amounts from callees to callers.
 #pragma once
 
 #include <functional>
 
-#include "query/series.h"
+#include "query/metric.h"
 
 namespace locus::query {
 
@@ -19,7 +19,7 @@ struct Bucket {
 };
 
 // In the order of their keys.
-std::vector<Bucket> tally(const profile::Profile& profile, const Series& series,
+std::vector<Bucket> tally(const profile::Profile& profile, const Metric& metric,
                           const std::function<uint64_t(const profile::Sample&)>& key_of);
 
 // Visits the part of the stack trie that a bucket uses, in time proportional to that part.

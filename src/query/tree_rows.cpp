@@ -62,13 +62,13 @@ class RowTree {
   absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint32_t> ids_;
 };
 
-RowTree build_call_tree(Grouping& grouping, const Series& series) {
+RowTree build_call_tree(Grouping& grouping, const Metric& metric) {
   const profile::Profile& profile = grouping.profile();
   RowTree tree;
   TrieWalker walker(profile);
   std::vector<uint32_t> node_of(profile.stacks.size());
   for (const Bucket& bucket :
-       tally(profile, series, [&](const profile::Sample& sample) { return grouping.task_of(sample); })) {
+       tally(profile, metric, [&](const profile::Sample& sample) { return grouping.task_of(sample); })) {
     const uint32_t root = tree.root(static_cast<uint32_t>(bucket.key));
     for (const TrieWalker::Visit& visit : walker.walk(bucket)) {
       const profile::StackNode& stack = profile.stacks[visit.stack];
@@ -94,12 +94,12 @@ RowTree build_call_tree(Grouping& grouping, const Series& series) {
 
 }  // namespace
 
-std::vector<Row> tree_rows(Grouping& grouping, const Series& series) {
-  return build_call_tree(grouping, series).rows(grouping.has_task_key());
+std::vector<Row> tree_rows(Grouping& grouping, const Metric& metric) {
+  return build_call_tree(grouping, metric).rows(grouping.has_task_key());
 }
 
-std::vector<Row> caller_rows(Grouping& grouping, const Series& series, const std::vector<SymbolId>& symbols) {
-  std::vector<RowTree::Node> calls = build_call_tree(grouping, series).nodes;
+std::vector<Row> caller_rows(Grouping& grouping, const Metric& metric, const std::vector<SymbolId>& symbols) {
+  std::vector<RowTree::Node> calls = build_call_tree(grouping, metric).nodes;
   // For each node, the outermost call of the function at or above it. That one takes the self of the others.
   std::vector<uint32_t> outermost(calls.size(), profile::kNone);
   for (uint32_t id = 0; id < calls.size(); ++id) {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "query/series.h"
+#include "query/metric.h"
 
 namespace locus::query {
 

@@ -12,9 +12,9 @@ namespace {
 using profile::kNone;
 using LeafAmounts = std::map<profile::LocationId, query::Amount>;
 
-// By series.
-std::vector<LeafAmounts> count_leaves(const profile::Profile& profile, const query::SeriesTable& table) {
-  std::vector<LeafAmounts> leaves(table.series.size());
+// By metric.
+std::vector<LeafAmounts> count_leaves(const profile::Profile& profile, const query::MetricTable& table) {
+  std::vector<LeafAmounts> leaves(table.metrics.size());
   for (const profile::Sample& sample : profile.samples) {
     if (sample.stack != kNone)
       leaves[table.of_event[sample.event]][profile.stacks[sample.stack].location] += {1, sample.period};
@@ -27,8 +27,8 @@ Result<std::set<query::SymbolId>> choose_function(const query::Symbols& symbols,
                                                   const std::vector<LeafAmounts>& leaves) {
   LOCUS_ASSIGN(const std::vector<query::SymbolId> named, symbols.find(text));
   std::set<query::SymbolId> sampled;
-  for (const LeafAmounts& series : leaves) {
-    for (const auto& leaf : series) {
+  for (const LeafAmounts& metric : leaves) {
+    for (const auto& leaf : metric) {
       for (const query::SymbolId id : symbols.at(leaf.first)) {
         if (std::binary_search(named.begin(), named.end(), id)) sampled.insert(id);
       }
@@ -67,7 +67,7 @@ struct SampledCode {
   CodeListing listing;
 };
 
-// Builds the annotation of one series.
+// Builds the annotation of one metric.
 class Annotator {
  public:
   Annotator(const profile::Profile& profile, const query::Symbols& symbols,
@@ -274,7 +274,7 @@ Result<Annotation> annotate(const profile::Profile& profile, const AnnotateOptio
     return fail("the profile has no samples; record for longer, or at a higher rate with -F");
   for (const std::string& directory : options.source_dirs) LOCUS_TRY(RootDir::open(directory));
   const query::Symbols symbols(profile);
-  const query::SeriesTable table = query::find_series(profile);
+  const query::MetricTable table = query::find_metrics(profile);
   const std::vector<LeafAmounts> leaves = count_leaves(profile, table);
   LOCUS_ASSIGN(const auto chosen, choose_function(symbols, options.function, leaves));
   LOCUS_ASSIGN(auto finder, symbolize::ImageFinder::create(options.search, profile));
@@ -284,7 +284,7 @@ Result<Annotation> annotate(const profile::Profile& profile, const AnnotateOptio
   for (size_t index = 0; index < leaves.size(); ++index) {
     LOCUS_ASSIGN(EventAnnotation event,
                  Annotator(profile, symbols, chosen, options, material).run(leaves[index]));
-    event.series = table.series[index];
+    event.metric = table.metrics[index];
     if (event.cost.all.samples > 0) annotation.events.push_back(std::move(event));
   }
   return annotation;

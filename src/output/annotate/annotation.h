@@ -2,7 +2,7 @@
 #pragma once
 
 #include "output/layout.h"
-#include "query/series.h"
+#include "query/metric.h"
 #include "symbolize/disassembler.h"
 #include "symbolize/late_names.h"
 
@@ -66,7 +66,7 @@ struct AnnotatedLine {
 };
 
 struct EventAnnotation {
-  query::Series series;
+  query::Metric metric;
   CodeCost cost;
   std::vector<AnnotatedLine> lines;   // by file and line
   std::vector<CodeListing> listings;  // the hottest first

@@ -38,8 +38,8 @@ void write_annotation_json(const Annotation& annotation, Sink& out) {
   json.begin_object().key("function").text(annotation.function).key("image").text(annotation.image);
   json.key("events").begin_array();
   for (const EventAnnotation& event : annotation.events) {
-    write_cost_members(event.cost, event.series.amount,
-                       json.begin_object().key("event").text(event.series.name));
+    write_cost_members(event.cost, event.metric.amount,
+                       json.begin_object().key("event").text(event.metric.name));
     json.key("lines").begin_array();
     for (const AnnotatedLine& row : event.lines) {
       write_line_members(row.file, row.line, json.begin_object());

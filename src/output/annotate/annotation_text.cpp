@@ -38,9 +38,9 @@ class AnnotationPrinter {
   void write(const Annotation& annotation) {
     const CodeCost& cost = event_.cost;
     out_.print("{} in {}\n", printable(annotation.function), printable(annotation.image));
-    out_.print("{}: {}, {}, {} of the profile", printable(event_.series.name),
-               count_of(cost.all.samples, "sample", "samples"), format_weight(event_.series, cost.all.weight),
-               share_of_amount(cost.all, event_.series.amount));
+    out_.print("{}: {}, {}, {} of the profile", printable(event_.metric.name),
+               count_of(cost.all.samples, "sample", "samples"), format_weight(event_.metric, cost.all.weight),
+               share_of_amount(cost.all, event_.metric.amount));
     if (cost.self.samples != cost.all.samples)
       out_.print("; {} its own, {} in inlined calls", with_commas(cost.self.samples),
                  with_commas(cost.all.samples - cost.self.samples));

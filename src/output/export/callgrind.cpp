@@ -29,15 +29,15 @@ class CallgrindWriter {
   CallgrindWriter(const profile::Profile& profile, Sink& out)
       : profile_(profile),
         symbols_(profile),
-        series_(query::find_series(profile).series),
+        metrics_(query::find_metrics(profile).metrics),
         out_(out),
         file_of_(symbols_.size()),
         last_seen_(symbols_.size()) {}
 
   void write() {
-    for (size_t i = 0; i < series_.size(); ++i) {
+    for (size_t i = 0; i < metrics_.size(); ++i) {
       for (const query::Bucket& bucket :
-           query::tally(profile_, series_[i], [](const profile::Sample&) { return 0; })) {
+           query::tally(profile_, metrics_[i], [](const profile::Sample&) { return 0; })) {
         for (const query::StackAmount& stack : bucket.stacks) add_stack(i, stack);
       }
     }
@@ -65,7 +65,7 @@ class CallgrindWriter {
     std::vector<query::Amount> amounts;
   };
 
-  void add_stack(size_t series, const query::StackAmount& stack) {
+  void add_stack(size_t metric, const query::StackAmount& stack) {
     std::vector<std::pair<query::SymbolId, uint32_t>> frames;
     for (profile::StackId at = stack.stack; at != profile::kNone; at = profile_.stacks[at].caller) {
       const profile::LocationId location = profile_.stacks[at].location;
@@ -83,11 +83,11 @@ class CallgrindWriter {
     for (size_t i = frames.size(); i-- > 0;) {
       const query::SymbolId callee = i > 0 ? frames[i - 1].first : profile::kNone;
       Cost& cost = costs_[{frames[i].first, frames[i].second, callee}];
-      cost.amounts.resize(series_.size());
+      cost.amounts.resize(metrics_.size());
       cost.calls += stack.amount.samples;
       // Readers add up the calls to a function for its inclusive cost, so only the outermost carries any.
       if (i == 0 || std::exchange(last_seen_[callee], stack_count_) != stack_count_)
-        cost.amounts[series] += stack.amount;
+        cost.amounts[metric] += stack.amount;
     }
   }
 
@@ -96,14 +96,14 @@ class CallgrindWriter {
                printable(profile_.recordings.front().target));
     std::string events;
     std::vector<query::Amount> totals;
-    for (const query::Series& series : series_) {
-      std::string name = series.name;
+    for (const query::Metric& metric : metrics_) {
+      std::string name = metric.name;
       std::replace_if(
           name.begin(), name.end(), [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
       if (name.empty() || std::isalpha(static_cast<unsigned char>(name[0])) == 0) name.insert(0, "e");
-      out_.print("event: {} : {}{}\n", name, printable(series.name), series.is_time() ? " (ns)" : "");
+      out_.print("event: {} : {}{}\n", name, printable(metric.name), metric.is_time() ? " (ns)" : "");
       events += fmt::format(" {0} {0}_samples", name);
-      totals.push_back(series.amount);
+      totals.push_back(metric.amount);
     }
     out_.print("events:{}\nsummary:", events);
     write_amounts(totals);
@@ -123,7 +123,7 @@ class CallgrindWriter {
 
   const profile::Profile& profile_;
   const query::Symbols symbols_;
-  const std::vector<query::Series> series_;
+  const std::vector<query::Metric> metrics_;
   Sink& out_;
   std::vector<profile::StringId> file_of_;
   std::vector<uint64_t> last_seen_;

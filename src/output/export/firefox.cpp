@@ -8,7 +8,7 @@
 #include "output/exported_code.h"
 #include "output/interner.h"
 #include "output/json.h"
-#include "query/series.h"
+#include "query/metric.h"
 
 namespace locus::output {
 namespace {
@@ -243,7 +243,7 @@ class UniqueIds {
 
 Result<void> export_firefox(const profile::Profile& profile, Sink& out) {
   const query::Symbols symbols(profile);
-  const query::SeriesTable table = query::find_series(profile);
+  const query::MetricTable table = query::find_metrics(profile);
   std::map<std::tuple<profile::ProcessId, int32_t, uint32_t>, std::vector<const profile::Sample*>> tracks;
   for (const profile::Sample& sample : profile.samples) {
     const profile::Thread& thread = profile.threads[sample.thread];
@@ -256,7 +256,7 @@ Result<void> export_firefox(const profile::Profile& profile, Sink& out) {
   UniqueIds tids;
   absl::flat_hash_map<profile::ProcessId, std::string> pid_of;
   for (auto& [key, samples] : tracks) {
-    const auto& [process_id, tid, series] = key;
+    const auto& [process_id, tid, metric] = key;
     std::stable_sort(samples.begin(), samples.end(),
                      [](auto* a, auto* b) { return a->time_ns < b->time_ns; });
     const profile::Thread& thread = profile.threads[samples.back()->thread];
@@ -264,7 +264,7 @@ Result<void> export_firefox(const profile::Profile& profile, Sink& out) {
     const bool is_first = !pid_of.contains(process_id);
     if (is_first) pid_of[process_id] = pids(process.pid);
     std::string name = thread.name.empty() ? thread.comm : thread.name;
-    if (table.series.size() > 1) name += fmt::format(" ({})", table.series[series].name);
+    if (table.metrics.size() > 1) name += fmt::format(" ({})", table.metrics[metric].name);
     json.begin_object().key("name").text(name).key("isMainThread").boolean(is_first && tid == process.pid);
     json.key("processName").text(process.name).key("processType").text("default");
     json.key("pid").text(pid_of[process_id]).key("tid").text(tids(tid)).key("pausedRanges").raw("[]");

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "output/export/exports.h"
-#include "query/series.h"
+#include "query/metric.h"
 #include "query/symbols.h"
 
 namespace locus::output {
@@ -67,7 +67,7 @@ Result<void> export_folded(const profile::Profile& profile, Sink& out) {
   }
   const uint32_t nowhere = trie.child(profile::kNone, name_of_symbol[query::Symbols::kNowhere]);
 
-  const query::SeriesTable table = query::find_series(profile);
+  const query::MetricTable table = query::find_metrics(profile);
   absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint64_t> counts;
   for (const profile::Sample& sample : profile.samples) {
     ++counts[{table.of_event[sample.event],
@@ -77,7 +77,7 @@ Result<void> export_folded(const profile::Profile& profile, Sink& out) {
   std::sort(lines.begin(), lines.end());
   const bool several_events = !lines.empty() && lines.front().first.first != lines.back().first.first;
   for (const auto& [key, count] : lines) {
-    if (several_events) out.print("{};", folded_name(table.series[key.first].name));
+    if (several_events) out.print("{};", folded_name(table.metrics[key.first].name));
     trie.write_path(key.second, out);
     out.print(" {}\n", count);
   }

@@ -33,24 +33,24 @@ struct HpcrunIdentity {
 
 class HpcrunFile {
  public:
-  HpcrunFile(const profile::Profile& profile, const std::vector<query::Series>& series)
-      : profile_(profile), series_(series) {
+  HpcrunFile(const profile::Profile& profile, const std::vector<query::Metric>& metrics)
+      : profile_(profile), metrics_(metrics) {
     nodes_({0, 0, eight_letters("^Primary")});
   }
 
   // `fence` is the node below the root that says how the stack begins.
-  void add(size_t series, uint64_t fence, const query::StackAmount& stack) {
+  void add(size_t metric, uint64_t fence, const query::StackAmount& stack) {
     std::vector<profile::LocationId> frames;
     for (profile::StackId at = stack.stack; at != profile::kNone; at = profile_.stacks[at].caller)
       frames.push_back(profile_.stacks[at].location);
     uint32_t node = node_id(nodes_({node_id(0), 0, fence}));
     for (; !frames.empty(); frames.pop_back()) node = child(node, profile_.locations[frames.back()]);
-    amounts_[{node, series}] += stack.amount;
+    amounts_[{node, metric}] += stack.amount;
   }
 
   Result<std::string> encode(const HpcrunIdentity& who) {
     constexpr size_t kMaxModules = 65000;  // the highest IDs have meanings of their own
-    if (modules_.values().size() > kMaxModules || series_.size() > UINT16_MAX / 2) {
+    if (modules_.values().size() > kMaxModules || metrics_.size() > UINT16_MAX / 2) {
       return fail("thread {} of process {} has more images or events than an .hpcrun file can hold",
                   who.thread, who.pid);
     }
@@ -135,7 +135,7 @@ class HpcrunFile {
     }
   }
 
-  void metric(const std::string& name, std::string_view description, bool is_real) {
+  void describe_metric(const std::string& name, std::string_view description, bool is_real) {
     put_text(name);
     put_text(description);
     // Raw; neither inclusive nor exclusive; its number format; no partner; shown, with percentages.
@@ -148,11 +148,11 @@ class HpcrunFile {
   }
 
   void metrics(const HpcrunIdentity&) {
-    put<4>(series_.size() * 2);
-    for (const query::Series& series : series_) {
-      metric(series.name + (series.is_time() ? " (sec)" : ""), "The summed periods of the samples",
-             series.is_time());
-      metric(series.name + " (samples)", "The number of samples", false);
+    put<4>(metrics_.size() * 2);
+    for (const query::Metric& metric : metrics_) {
+      describe_metric(metric.name + (metric.is_time() ? " (sec)" : ""), "The summed periods of the samples",
+             metric.is_time());
+      describe_metric(metric.name + " (samples)", "The number of samples", false);
     }
   }
 
@@ -183,7 +183,7 @@ class HpcrunFile {
     put<8>(count);
     put<4>(first_values.size());
     for (const auto& [place, amount] : amounts_) {
-      put<8>(series_[place.second].is_time()
+      put<8>(metrics_[place.second].is_time()
                  ? std::bit_cast<uint64_t>(static_cast<double>(amount.weight) / 1e9)
                  : amount.weight);
       put<2>(place.second * 2);
@@ -198,10 +198,10 @@ class HpcrunFile {
   }
 
   const profile::Profile& profile_;
-  const std::vector<query::Series>& series_;
+  const std::vector<query::Metric>& metrics_;
   Interner<std::string> modules_;
   Interner<Node> nodes_;
-  std::map<std::pair<uint32_t, size_t>, query::Amount> amounts_;  // by node and series
+  std::map<std::pair<uint32_t, size_t>, query::Amount> amounts_;  // by node and metric
   std::string bytes_;
 };
 
@@ -214,17 +214,17 @@ std::string hpcrun_file_name(const HpcrunIdentity& who) {
 
 Result<void> write_measurements(const profile::Profile& profile, const std::string& directory) {
   struct Part {
-    size_t series;
+    size_t metric;
     query::Bucket bucket;  // its key is a thread, and in the lowest bit whether the stacks are whole
   };
-  const std::vector<query::Series> series = query::find_series(profile).series;
+  const std::vector<query::Metric> metrics = query::find_metrics(profile).metrics;
   const auto key_of = [](const profile::Sample& sample) {
     return uint64_t{sample.thread} * 2 +
            (sample.end == StackEnd::complete || sample.end == StackEnd::kernel_only ? 1 : 0);
   };
   std::map<std::pair<profile::ProcessId, int32_t>, std::vector<Part>> threads;
-  for (size_t i = 0; i < series.size(); ++i) {
-    for (query::Bucket& bucket : query::tally(profile, series[i], key_of)) {
+  for (size_t i = 0; i < metrics.size(); ++i) {
+    for (query::Bucket& bucket : query::tally(profile, metrics[i], key_of)) {
       const profile::Thread& thread = profile.threads[bucket.key / 2];
       threads[{thread.process, thread.tid}].push_back({i, std::move(bucket)});
     }
@@ -240,12 +240,12 @@ Result<void> write_measurements(const profile::Profile& profile, const std::stri
                              ranks(thread.first),
                              thread_counts[thread.first]++,
                              process.pid};
-    HpcrunFile hpcrun(profile, series);
+    HpcrunFile hpcrun(profile, metrics);
     const uint64_t whole =
         thread.second == process.pid ? eight_letters("| Main  ") : eight_letters("| Thread");
     for (const Part& part : parts) {
       const uint64_t fence = part.bucket.key % 2 == 1 ? whole : eight_letters("^Partial");
-      for (const query::StackAmount& stack : part.bucket.stacks) hpcrun.add(part.series, fence, stack);
+      for (const query::StackAmount& stack : part.bucket.stacks) hpcrun.add(part.metric, fence, stack);
     }
     LOCUS_ASSIGN(const std::string bytes, hpcrun.encode(who));
     LOCUS_ASSIGN(const UniqueFd file,

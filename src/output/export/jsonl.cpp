@@ -2,7 +2,7 @@
 #include "output/export/exports.h"
 #include "output/json.h"
 #include "output/summary.h"
-#include "query/series.h"
+#include "query/metric.h"
 #include "query/symbols.h"
 
 namespace locus::output {
@@ -61,10 +61,10 @@ std::string thread_members(const profile::Profile& profile, const profile::Threa
 }  // namespace
 
 Result<void> export_jsonl(const profile::Profile& profile, Sink& out) {
-  const query::SeriesTable table = query::find_series(profile);
+  const query::MetricTable table = query::find_metrics(profile);
   std::vector<std::string> events;
   events.reserve(table.of_event.size());
-  for (const uint32_t series : table.of_event) events.push_back(json_string(table.series[series].name));
+  for (const uint32_t metric : table.of_event) events.push_back(json_string(table.metrics[metric].name));
   std::vector<std::string> threads(profile.threads.size());
   std::vector<std::string> locations(profile.locations.size());
   for (const profile::Sample& sample : profile.samples) {

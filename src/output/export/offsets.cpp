@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "output/export/exports.h"
-#include "query/series.h"
+#include "query/metric.h"
 #include "query/symbols.h"
 
 namespace locus::output {
@@ -26,11 +26,11 @@ Result<void> export_offsets(const profile::Profile& profile, Sink& out) {
   std::vector<std::pair<Place, query::Amount>> rows(amounts.begin(), amounts.end());
   std::sort(rows.begin(), rows.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
 
-  const query::SeriesTable table = query::find_series(profile);
+  const query::MetricTable table = query::find_metrics(profile);
   out.write("image\tbuild_id\tevent\tsampling\toffset\tvma\tsamples\tweight\n");
   for (const auto& [place, amount] : rows) {
     const auto& [image_id, event_id, offset] = place;
-    const std::string event = fmt::format("{}\t{}", printable(table.series[table.of_event[event_id]].name),
+    const std::string event = fmt::format("{}\t{}", printable(table.metrics[table.of_event[event_id]].name),
                                           query::sampling_of(profile.events[event_id]));
     if (image_id == profile::kNone) {
       out.print("\t\t{}\t\t", event);

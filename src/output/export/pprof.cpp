@@ -9,22 +9,22 @@
 namespace locus::output {
 namespace {
 
-// Each series has two values in every sample, its count and its weight, so none is added to another.
-void add_pprof_series(PprofBuilder& pprof, const profile::Profile& profile,
-                      const std::vector<query::Series>& all, size_t index) {
-  const query::Series& series = all[index];
+// Each metric has two values in every sample, its count and its weight, so none is added to another.
+void add_pprof_metric(PprofBuilder& pprof, const profile::Profile& profile,
+                      const std::vector<query::Metric>& all, size_t index) {
+  const query::Metric& metric = all[index];
   const bool is_only = all.size() == 1;
-  const std::string type = is_only && is_cpu_time(series.name) ? "cpu" : series.name;
-  const std::string_view unit = series.is_time() ? "nanoseconds" : "count";
-  pprof.add_sample_type(is_only ? "samples" : series.name + "_samples", "count");
+  const std::string type = is_only && is_cpu_time(metric.name) ? "cpu" : metric.name;
+  const std::string_view unit = metric.is_time() ? "nanoseconds" : "count";
+  pprof.add_sample_type(is_only ? "samples" : metric.name + "_samples", "count");
   pprof.add_sample_type(type, unit);
   if (index == 0) {
     pprof.set_default_type(type);
-    pprof.set_period(type, unit, series.amount.weight / std::max<uint64_t>(series.amount.samples, 1));
+    pprof.set_period(type, unit, metric.amount.weight / std::max<uint64_t>(metric.amount.samples, 1));
   }
   std::vector<uint64_t> values(all.size() * 2);
   for (const query::Bucket& bucket :
-       query::tally(profile, series, [](const profile::Sample& sample) { return sample.thread; })) {
+       query::tally(profile, metric, [](const profile::Sample& sample) { return sample.thread; })) {
     const profile::Thread& thread = profile.threads[bucket.key];
     const profile::Process& process = profile.processes[thread.process];
     const std::string pid = std::to_string(process.pid);
@@ -54,8 +54,8 @@ void add_pprof_series(PprofBuilder& pprof, const profile::Profile& profile,
 Result<void> export_pprof(const profile::Profile& profile, Sink& out) {
   const query::Symbols symbols(profile);
   PprofBuilder pprof(profile, symbols);
-  const std::vector<query::Series> all = query::find_series(profile).series;
-  for (size_t i = 0; i < all.size(); ++i) add_pprof_series(pprof, profile, all, i);
+  const std::vector<query::Metric> all = query::find_metrics(profile).metrics;
+  for (size_t i = 0; i < all.size(); ++i) add_pprof_metric(pprof, profile, all, i);
   pprof.add_comment(profile.recordings.front().target);
   uint64_t duration = 0;
   for (const profile::Recording& recording : profile.recordings) duration += recording.counters.duration_ns;

@@ -26,7 +26,7 @@ struct FlameBox {
 };
 
 struct FlameGraph {
-  query::Series series;
+  query::Metric metric;
   std::vector<FlameBox> boxes;  // the lowest first
 
   size_t height(const FlameTree& tree) const {
@@ -69,14 +69,14 @@ void write_flame_graph(const FlameGraph& graph, const FlameTree& tree, const que
                        size_t top, Sink& out) {
   const query::Amount& whole = graph.boxes.front().amount;
   out.print("<text x=\"{}\" y=\"{}\" font-size=\"15\">{}: {}, {}</text>\n", kSideMargin, top + 24,
-            markup_text(graph.series.name), format_weight(graph.series, whole.weight),
+            markup_text(graph.metric.name), format_weight(graph.metric, whole.weight),
             count_of(whole.samples, "sample", "samples"));
   for (const FlameBox& box : graph.boxes) {
     const FlameTree::Node& node = tree.nodes[box.node];
     const std::string name = box.node == 0 ? "all" : printable(symbols.standalone_label(node.function));
     const size_t y = top + graph.height(tree) - (node.depth + 1) * kBoxHeight;
     out.print("<g><title>{} ({}, {}, {}{})</title>", markup_text(name),
-              format_share(box.amount.weight, whole.weight), format_weight(graph.series, box.amount.weight),
+              format_share(box.amount.weight, whole.weight), format_weight(graph.metric, box.amount.weight),
               count_of(box.amount.samples, "sample", "samples"), node.inlined ? ", inlined" : "");
     out.print(R"(<rect x="{:.2f}" y="{}" width="{:.2f}" height="{}" fill="{}"/>)", box.x, y,
               box.width > 2 ? box.width - 0.6 : box.width, kBoxHeight - 1,
@@ -108,17 +108,17 @@ std::string markup_text(std::string_view text) {
 Result<void> export_svg(const profile::Profile& profile, Sink& out) {
   const query::Symbols symbols(profile);
   const FlameTree tree = build_flame_tree(profile, symbols);
-  const query::SeriesTable table = query::find_series(profile);
+  const query::MetricTable table = query::find_metrics(profile);
   std::vector<FlameGraph> graphs;
   size_t height = 0;
-  for (size_t series = 0; series < table.series.size(); ++series) {
-    if (table.series[series].amount.samples == 0) continue;
+  for (size_t metric = 0; metric < table.metrics.size(); ++metric) {
+    if (table.metrics[metric].amount.samples == 0) continue;
     std::vector<query::Amount> own(tree.nodes.size());
     for (const profile::Sample& sample : profile.samples) {
-      if (table.of_event[sample.event] == series)
+      if (table.of_event[sample.event] == metric)
         own[tree.leaf_of(sample)] += {1, std::max<uint64_t>(sample.period, 1)};
     }
-    graphs.push_back({table.series[series], lay_out_boxes(tree, symbols, std::move(own))});
+    graphs.push_back({table.metrics[metric], lay_out_boxes(tree, symbols, std::move(own))});
     height += graphs.back().height(tree);
   }
 

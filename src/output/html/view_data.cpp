@@ -15,9 +15,9 @@
 namespace locus::output {
 namespace {
 
-// The samples of one series in one thread, whatever names the thread went by.
+// The samples of one metric in one thread, whatever names the thread went by.
 struct ViewTrack {
-  uint32_t series = 0;
+  uint32_t metric = 0;
   profile::ThreadId thread = 0;  // under its last name
   std::vector<const profile::Sample*> samples;
 };
@@ -42,7 +42,7 @@ class ViewEncoder {
         symbols_(symbols),
         options_(options),
         comparison_(options.comparison),
-        series_(query::find_series(profile)),
+        metrics_(query::find_metrics(profile)),
         tree_(build_flame_tree(profile, symbols,
                                comparison_ ? comparison_->names.of_symbol : std::span<const uint32_t>())),
         leaf_of_stack_(tree_.leaves.size(), profile::kNone) {}
@@ -68,9 +68,9 @@ class ViewEncoder {
     json.key("quality").text(options_.quality.text).key("summary").raw(options_.quality.json);
     json.key("nodes").number(tree_.nodes.size()).key("leaves").number(leaves_.values().size());
     json.key("events").begin_array();
-    for (const query::Series& series : series_.series) {
-      json.begin_object().key("name").text(printable(series.name));
-      json.key("isTime").boolean(series.is_time()).end_object();
+    for (const query::Metric& metric : metrics_.metrics) {
+      json.begin_object().key("name").text(printable(metric.name));
+      json.key("isTime").boolean(metric.is_time()).end_object();
     }
     json.end_array();
     write_tracks(json);
@@ -89,11 +89,11 @@ class ViewEncoder {
   void find_tracks() {
     Interner<std::tuple<uint32_t, profile::ProcessId, int32_t>> ids;
     for (const profile::Sample& sample : profile_.samples) {
-      const uint32_t series = series_.of_event[sample.event];
-      if (comparison_ != nullptr && series_.series[series].name != comparison_->series.name) continue;
+      const uint32_t metric = metrics_.of_event[sample.event];
+      if (comparison_ != nullptr && metrics_.metrics[metric].name != comparison_->metric.name) continue;
       const profile::Thread& thread = profile_.threads[sample.thread];
-      const uint32_t id = ids({series, thread.process, thread.tid});
-      if (id == tracks_.size()) tracks_.push_back({series});
+      const uint32_t id = ids({metric, thread.process, thread.tid});
+      if (id == tracks_.size()) tracks_.push_back({metric});
       tracks_[id].thread = std::max(tracks_[id].thread, sample.thread);
       tracks_[id].samples.push_back(&sample);
     }
@@ -141,7 +141,7 @@ class ViewEncoder {
     for (const ViewTrack& track : tracks_) {
       const profile::Thread& thread = profile_.threads[track.thread];
       const profile::Process& process = profile_.processes[thread.process];
-      json.begin_object().key("event").number(track.series).key("samples").number(track.samples.size());
+      json.begin_object().key("event").number(track.metric).key("samples").number(track.samples.size());
       json.key("process").number(thread.process).key("pid").number(process.pid);
       json.key("thread").number(threads({thread.process, thread.tid}));
       json.key("processName").text(printable(process.name)).key("tid").number(thread.tid);
@@ -212,7 +212,7 @@ class ViewEncoder {
   const query::Symbols& symbols_;
   const ViewOptions& options_;
   const query::Comparison* comparison_;
-  query::SeriesTable series_;
+  query::MetricTable metrics_;
   FlameTree tree_;
   std::vector<uint32_t> leaf_of_stack_;
   std::vector<ViewTrack> tracks_;

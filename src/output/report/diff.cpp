@@ -15,7 +15,7 @@ using query::Estimate;
 std::string format_mean(const Comparison& comparison, double weight) {
   constexpr double kLargest = 1.8e19;  // an interval may reach beyond 64 bits
   const auto whole = static_cast<uint64_t>(std::min(std::round(std::abs(weight)), kLargest));
-  return whole == 0 ? "0" : format_weight(comparison.series, whole);
+  return whole == 0 ? "0" : format_weight(comparison.metric, whole);
 }
 
 std::string format_change(const Comparison& comparison, double weight) {
@@ -30,7 +30,7 @@ std::string format_interval(const Comparison& comparison, const Estimate& estima
 
 std::string_view verdict_on(const Comparison& comparison, const Estimate& estimate) {
   if (!estimate.is_significant()) return "~";
-  if (comparison.series.is_time()) return estimate.change() > 0 ? "slower" : "faster";
+  if (comparison.metric.is_time()) return estimate.change() > 0 ? "slower" : "faster";
   return estimate.change() > 0 ? "more" : "fewer";
 }
 
@@ -46,7 +46,7 @@ std::string describe_side(const Comparison& comparison, bool after) {
   return printable(fmt::format(
       "{} of {} {}, from {}",
       format_mean(comparison, after ? comparison.total.after : comparison.total.before),
-      comparison.series.name, runs > 1 ? fmt::format("on average in {} runs", runs) : "in " + path,
+      comparison.metric.name, runs > 1 ? fmt::format("on average in {} runs", runs) : "in " + path,
       count_of(samples, "sample", "samples")));
 }
 
@@ -135,8 +135,8 @@ void write_diff_json(const Comparison& comparison, const query::Symbols& symbols
     return options.fail_above && comparison.has_grown(each, *options.fail_above);
   };
   JsonWriter json(out);
-  json.begin_object().key("event").text(comparison.series.name);
-  json.key("unit").text(comparison.series.is_time() ? "nanoseconds" : "count");
+  json.begin_object().key("event").text(comparison.metric.name);
+  json.key("unit").text(comparison.metric.is_time() ? "nanoseconds" : "count");
   json.key("confidence").number(0.95).key("drift_percent").number(comparison.drift * 100).key("fail_above");
   options.fail_above ? json.number(*options.fail_above) : json.null();
   json.key("failed").boolean(std::any_of(comparison.functions.begin(), comparison.functions.end(), fails));

@@ -7,7 +7,7 @@ namespace {
 void apply_limits(const ReportOptions& options, Section& section) {
   const bool by_self = options.view == View::flat && !options.by_total;
   // A small function has callers too: theirs is a share of the function, not of the profile.
-  query::Series whole = section.series;
+  query::Metric whole = section.metric;
   if (options.view == View::callers) {
     whole.amount = {};
     for (const query::Row& row : section.rows) whole.amount += row.depth == 0 ? row.total : query::Amount{};
@@ -26,8 +26,8 @@ void apply_limits(const ReportOptions& options, Section& section) {
 
 }  // namespace
 
-double percent_of(const query::Amount& part, const query::Series& series) {
-  const query::Amount& whole = series.amount;
+double percent_of(const query::Amount& part, const query::Metric& metric) {
+  const query::Amount& whole = metric.amount;
   return whole.weight != 0 ? 100.0 * static_cast<double>(part.weight) / static_cast<double>(whole.weight)
                            : 100.0 * static_cast<double>(part.samples) / static_cast<double>(whole.samples);
 }
@@ -40,13 +40,13 @@ Result<Report> make_report(query::Grouping& grouping, const ReportOptions& optio
     LOCUS_ASSIGN(callees, grouping.symbols().find(options.function));
   }
   bool any_row = false;
-  for (query::Series& series : query::find_series(grouping.profile()).series) {
-    if (series.amount.samples == 0) continue;
-    Section& section = report.sections.emplace_back(Section{std::move(series)});
+  for (query::Metric& metric : query::find_metrics(grouping.profile()).metrics) {
+    if (metric.amount.samples == 0) continue;
+    Section& section = report.sections.emplace_back(Section{std::move(metric)});
     section.rows = options.view == View::flat
-                       ? query::flat_rows(grouping, section.series, options.by_total, options.spread)
-                   : options.view == View::tree ? query::tree_rows(grouping, section.series)
-                                                : query::caller_rows(grouping, section.series, callees);
+                       ? query::flat_rows(grouping, section.metric, options.by_total, options.spread)
+                   : options.view == View::tree ? query::tree_rows(grouping, section.metric)
+                                                : query::caller_rows(grouping, section.metric, callees);
     any_row = any_row || !section.rows.empty();
     apply_limits(options, section);
   }

@@ -21,9 +21,9 @@ struct ReportOptions {
   size_t width = kNoWidthLimit;
 };
 
-// The report on one series.
+// The report on one metric.
 struct Section {
-  query::Series series;
+  query::Metric metric;
   std::vector<query::Row> rows;
   uint64_t hidden_rows = 0;
   query::Amount hidden_self;
@@ -39,8 +39,8 @@ struct Report {
 Result<Report> make_report(query::Grouping& grouping, const ReportOptions& options,
                            const query::Summary& summary);
 
-// Of the series' weight; of its samples where a recording has no periods.
-double percent_of(const query::Amount& part, const query::Series& series);
+// Of the metric's weight; of its samples where a recording has no periods.
+double percent_of(const query::Amount& part, const query::Metric& metric);
 
 void write_report_text(const Report& report, Sink& out);
 void write_report_json(const Report& report, Sink& out);

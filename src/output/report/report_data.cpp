@@ -15,8 +15,8 @@ struct Datum {
 };
 
 void add_amount(std::vector<Datum>& data, const std::string& name, const query::Amount& amount,
-                const query::Series& series) {
-  data.push_back({name + "_percent", fmt::format("{:.4f}", percent_of(amount, series))});
+                const query::Metric& metric) {
+  data.push_back({name + "_percent", fmt::format("{:.4f}", percent_of(amount, metric))});
   data.push_back({name + "_samples", std::to_string(amount.samples)});
   data.push_back({name + "_weight", std::to_string(amount.weight)});
 }
@@ -29,7 +29,7 @@ void add_spread(std::vector<Datum>& data, const std::string& name, const query::
 
 // With no row, only the names mean anything.
 std::vector<Datum> data_of(const Report& report, const std::vector<Field>& fields,
-                           const query::Series& series, const query::Row* given) {
+                           const query::Metric& metric, const query::Row* given) {
   const query::Row row = given != nullptr ? *given : query::Row{};
   std::vector<Datum> data;
   if (report.options.view != View::flat) data.push_back({"depth", std::to_string(row.depth)});
@@ -37,8 +37,8 @@ std::vector<Datum> data_of(const Report& report, const std::vector<Field>& field
     data.push_back({std::string(name_of(field)),
                     given != nullptr ? value_of(field, report.grouping, row) : "", is_number(field)});
   }
-  add_amount(data, "self", row.self, series);
-  add_amount(data, "total", row.total, series);
+  add_amount(data, "self", row.self, metric);
+  add_amount(data, "total", row.total, metric);
   if (report.options.spread) {
     add_spread(data, "self", row.self_spread);
     add_spread(data, "total", row.total_spread);
@@ -62,15 +62,15 @@ void write_report_json(const Report& report, Sink& out) {
   for (const query::Key key : report.grouping.keys()) json.text(query::kKeyNames[static_cast<size_t>(key)]);
   json.end_array().key("events").begin_array();
   for (const Section& section : report.sections) {
-    json.begin_object().key("event").text(section.series.name);
+    json.begin_object().key("event").text(section.metric.name);
     json.key("samples")
-        .number(section.series.amount.samples)
+        .number(section.metric.amount.samples)
         .key("weight")
-        .number(section.series.amount.weight);
+        .number(section.metric.amount.weight);
     json.key("hidden_rows").number(section.hidden_rows).key("rows").begin_array();
     for (const query::Row& row : section.rows) {
       json.begin_object();
-      for (const Datum& datum : data_of(report, fields, section.series, &row)) {
+      for (const Datum& datum : data_of(report, fields, section.metric, &row)) {
         json.key(datum.name)
             .raw(datum.is_number && !datum.value.empty() ? datum.value : json_string_or_null(datum.value));
       }
@@ -90,8 +90,8 @@ void write_report_csv(const Report& report, Sink& out) {
   out.write("\n");
   for (const Section& section : report.sections) {
     for (const query::Row& row : section.rows) {
-      out.write(csv_text(section.series.name));
-      for (const Datum& datum : data_of(report, fields, section.series, &row)) {
+      out.write(csv_text(section.metric.name));
+      for (const Datum& datum : data_of(report, fields, section.metric, &row)) {
         out.print(",{}", datum.is_number ? datum.value : csv_text(datum.value));
       }
       out.write("\n");

@@ -98,13 +98,13 @@ class SectionText {
   bool is_tree() const { return report_.options.view != View::flat; }
   bool has_totals() const { return report_.grouping.has_frame_key(); }
   std::string percent(const query::Amount& amount) const {
-    return fmt::format("{:.1f}%", percent_of(amount, section_.series));
+    return fmt::format("{:.1f}%", percent_of(amount, section_.metric));
   }
 
   std::vector<const char*> figure_titles() const {
     if (is_tree()) return {"Total", "Self"};
     std::vector<const char*> titles = {"Self", "Total", "Samples"};
-    if (!has_totals()) titles = {"Share", "Samples", section_.series.is_time() ? "Time" : "Events"};
+    if (!has_totals()) titles = {"Share", "Samples", section_.metric.is_time() ? "Time" : "Events"};
     if (report_.options.spread) titles.insert(titles.end(), {"Min", "Mean", "Max"});
     return titles;
   }
@@ -115,11 +115,11 @@ class SectionText {
     const bool by_total = report_.options.by_total;
     const std::string samples = with_commas((by_total ? row.total : row.self).samples);
     std::vector<std::string> cells = {self, percent(row.total), samples};
-    if (!has_totals()) cells = {self, samples, format_weight(section_.series, row.self.weight)};
+    if (!has_totals()) cells = {self, samples, format_weight(section_.metric, row.self.weight)};
     if (!report_.options.spread) return cells;
     const query::Spread& spread = by_total ? row.total_spread : row.self_spread;
     for (const uint64_t weight : {spread.min, spread.mean, spread.max})
-      cells.push_back(format_weight(section_.series, weight));
+      cells.push_back(format_weight(section_.metric, weight));
     return cells;
   }
 
@@ -185,10 +185,10 @@ void write_report_text(const Report& report, Sink& out) {
   }
   for (const Section& section : report.sections) {
     out.write("\n");
-    if (report.summary.series.size() > 1) {
+    if (report.summary.metrics.size() > 1) {
       write_wrapped(out, "",
-                    fmt::format("{}: {}", printable(section.series.name),
-                                count_of(section.series.amount.samples, "sample", "samples")),
+                    fmt::format("{}: {}", printable(section.metric.name),
+                                count_of(section.metric.amount.samples, "sample", "samples")),
                     width);
     }
     if (report.options.view == View::callers) out.write("Each function is followed by its callers.\n");

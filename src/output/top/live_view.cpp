@@ -89,10 +89,10 @@ void LiveView::refresh(profile::Profile& profile) {
 
 void LiveView::list_entries(const profile::Profile& profile) {
   entries_.clear();
-  const query::SeriesTable table = query::find_series(profile);
-  if (table.series.empty()) return;
-  event_count_ = table.series.size();
-  series_ = table.series[event_ % event_count_];
+  const query::MetricTable table = query::find_metrics(profile);
+  if (table.metrics.empty()) return;
+  event_count_ = table.metrics.size();
+  metric_ = table.metrics[event_ % event_count_];
   const query::Symbols symbols(profile);
   query::Grouping grouping(profile, symbols, {page_.by_process ? query::Key::process : query::Key::function});
   const auto function = [&](query::SymbolId id) {
@@ -109,8 +109,8 @@ void LiveView::list_entries(const profile::Profile& profile) {
   for (query::SymbolId id = 0; page_.callee && id < symbols.size(); ++id) {
     if (symbols.home(id) == page_.callee->home && function(id) == page_.callee) callees.push_back(id);
   }
-  const std::vector<query::Row> rows = page_.callee ? query::caller_rows(grouping, series_, callees)
-                                                    : query::flat_rows(grouping, series_, by_total_, false);
+  const std::vector<query::Row> rows = page_.callee ? query::caller_rows(grouping, metric_, callees)
+                                                    : query::flat_rows(grouping, metric_, by_total_, false);
   for (const query::Row& row : rows) {
     if (entries_.size() == kMostLiveEntries) break;
     // Rare paths would push the common ones off the screen.
@@ -122,11 +122,11 @@ void LiveView::list_entries(const profile::Profile& profile) {
 
 std::vector<ScreenLine> LiveView::heading(size_t columns) const {
   std::string amount =
-      fmt::format("{} of {} in the last {}", count_of(series_.amount.samples, "sample", "samples"),
-                  printable(series_.name), format_duration(span_ns_));
-  if (series_.is_time() && span_ns_ > 0)
+      fmt::format("{} of {} in the last {}", count_of(metric_.amount.samples, "sample", "samples"),
+                  printable(metric_.name), format_duration(span_ns_));
+  if (metric_.is_time() && span_ns_ > 0)
     amount += fmt::format(", {:.2f} CPUs",
-                          static_cast<double>(series_.amount.weight) / static_cast<double>(span_ns_));
+                          static_cast<double>(metric_.amount.weight) / static_cast<double>(span_ns_));
   if (lost_ > 0) amount += fmt::format(", {} lost", with_commas(lost_));
   std::string title = page_.by_process ? "Processes"
                       : page_.callee   ? "Callers of " + page_.callee->name
@@ -143,7 +143,7 @@ std::vector<ScreenLine> LiveView::heading(size_t columns) const {
 
 std::string LiveView::entry_line(const Entry& entry, size_t columns) const {
   const auto percent = [this](const query::Amount& amount) {
-    return fmt::format("{:.1f}%", percent_of(amount, series_));
+    return fmt::format("{:.1f}%", percent_of(amount, metric_));
   };
   const Subject& subject = entry.subject;
   if (page_.by_process)

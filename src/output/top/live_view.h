@@ -69,7 +69,7 @@ class LiveView {
 
   // As of the last refresh.
   std::vector<Entry> entries_;
-  query::Series series_;
+  query::Metric metric_;
   size_t event_count_ = 1;
   uint64_t span_ns_ = 0;
   uint64_t lost_ = 0;

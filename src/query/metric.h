@@ -1,5 +1,5 @@
-// Which samples may be added up. A series is one event, or the same event of several recordings at
-// different rates. Two events of one recording are never one series, even under one name.
+// Which samples may be added up. A metric is one event, or the same event of several recordings at
+// different rates. Two events of one recording are never one metric, even under one name.
 #pragma once
 
 #include "profile/model.h"
@@ -18,7 +18,7 @@ struct Amount {
   }
 };
 
-struct Series {
+struct Metric {
   std::string name;  // unique: a second "cycles" is "cycles#2"
   profile::Unit unit = profile::Unit::count;
   bool is_interval = false;
@@ -30,12 +30,12 @@ struct Series {
   bool is_clock() const { return is_time() && !is_interval; }
 };
 
-struct SeriesTable {
-  std::vector<Series> series;
+struct MetricTable {
+  std::vector<Metric> metrics;
   std::vector<uint32_t> of_event;
 };
 
-SeriesTable find_series(const profile::Profile& profile);
+MetricTable find_metrics(const profile::Profile& profile);
 
 inline uint32_t recording_of(const profile::Profile& profile, profile::ThreadId thread) {
   return profile.processes[profile.threads[thread].process].recording;

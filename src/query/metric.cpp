@@ -1,4 +1,4 @@
-#include "query/series.h"
+#include "query/metric.h"
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
@@ -7,7 +7,7 @@
 
 namespace locus::query {
 
-SeriesTable find_series(const profile::Profile& profile) {
+MetricTable find_metrics(const profile::Profile& profile) {
   std::vector<Amount> amounts(profile.events.size());
   std::vector<std::vector<uint32_t>> recordings(profile.events.size());
   absl::flat_hash_set<std::pair<uint32_t, uint32_t>> seen;
@@ -20,21 +20,21 @@ SeriesTable find_series(const profile::Profile& profile) {
     }
   }
 
-  SeriesTable table;
-  // The n-th event of a name in each recording belongs to the n-th series of that name.
+  MetricTable table;
+  // The n-th event of a name in each recording belongs to the n-th metric of that name.
   absl::flat_hash_map<std::pair<std::string_view, uint32_t>, uint32_t> taken;
-  absl::flat_hash_map<std::pair<std::string_view, uint32_t>, uint32_t> series_ids;
+  absl::flat_hash_map<std::pair<std::string_view, uint32_t>, uint32_t> metric_ids;
   for (profile::EventId id = 0; id < profile.events.size(); ++id) {
     const profile::Event& event = profile.events[id];
     uint32_t rank = 0;
     for (const uint32_t recording : recordings[id]) rank = std::max(rank, taken[{event.name, recording}]);
     for (const uint32_t recording : recordings[id]) taken[{event.name, recording}] = rank + 1;
-    const auto [entry, is_new] = series_ids.try_emplace({event.name, rank}, table.series.size());
+    const auto [entry, is_new] = metric_ids.try_emplace({event.name, rank}, table.metrics.size());
     if (is_new)
-      table.series.push_back(
+      table.metrics.push_back(
           {event.name + (rank ? "#" + std::to_string(rank + 1) : ""), event.unit, event.is_interval});
-    table.series[entry->second].events.push_back(id);
-    table.series[entry->second].amount += amounts[id];
+    table.metrics[entry->second].events.push_back(id);
+    table.metrics[entry->second].amount += amounts[id];
     table.of_event.push_back(entry->second);
   }
   return table;
