@@ -6,7 +6,10 @@ import tempfile
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "jvm_machine")
+
+# These need builds of their own, so their scripts name them.
+collect_ignore = ["system/test_packages.py", "system/test_threads.py"]
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-// Uses the pages of tests/viewer_pages.py as a person would. Their right answers are known exactly.
+// Uses the pages of tests/support/viewer_pages.py as a person would. Their right answers are known exactly.
 
 import assert from "node:assert/strict";
 import { after, afterEach, test } from "node:test";

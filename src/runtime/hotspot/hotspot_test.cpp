@@ -1,5 +1,5 @@
 // The readers over a small JVM image. It can be made to do what a real JVM does only
-// by chance, and for either architecture. tests/test_java.py has the real ones.
+// by chance, and for either architecture. tests/runtimes/test_java.py has the real ones.
 #include <unistd.h>
 
 #include <random>

@@ -14,7 +14,7 @@ import pytest
 from harness import (AS_NOBODY, LOCUS, NOBODY, SPINNER_FLAGS, WORKLOADS, attached, background, build, leaf, locus, need,
                      need_namespaces, need_root, not_on, run, samples, user_frames, wait_until)
 from jdks import jdk_fixture  # noqa: F401
-from test_jvm_commands import HOST, IDLE, OPAQUE_ID, assert_unharmed, machine  # noqa: F401
+from jvm_machine import HOST, IDLE, OPAQUE_ID, assert_unharmed, machine_fixture  # noqa: F401
 
 # A group that the recorder is in, and the profiled process is not.
 STAFF = 61235
@@ -197,7 +197,7 @@ def test_a_perf_map_is_read_only_if_it_is_the_processs_own(case):
 
 
 @pytest.mark.parametrize("how", ["readable", "mode", "link"])
-def test_jvm_list_reads_a_release_file_only_if_the_jvm_could(machine, work, how):  # noqa: F811
+def test_jvm_list_reads_a_release_file_only_if_the_jvm_could(machine, work, how):
     machine.start(*AS_NOBODY, *HOST, "stand-in", OPAQUE_ID, OPAQUE_ID, "echo")
     release = work / "tmp/release"
     release.write_text('JAVA_VERSION="secret"\n')
@@ -207,7 +207,7 @@ def test_jvm_list_reads_a_release_file_only_if_the_jvm_could(machine, work, how)
     assert [jvm["version"] for jvm in machine.jvms()] == ["secret" if how == "readable" else None]
 
 
-def test_a_link_in_place_of_the_attach_socket_leads_nowhere_new(machine, work):  # noqa: F811
+def test_a_link_in_place_of_the_attach_socket_leads_nowhere_new(machine, work):
     machine.start(*AS_NOBODY, *HOST, "stand-in", OPAQUE_ID, OPAQUE_ID, "echo")
     [jvm] = machine.jvms()
     assert "VM.version" in machine.cmd(jvm["pid"], "VM.version", program=[*WITH_STAFF, LOCUS]).stdout
@@ -226,7 +226,7 @@ def test_a_link_in_place_of_the_attach_socket_leads_nowhere_new(machine, work): 
 
 
 @pytest.mark.parametrize("prefix", [AS_NOBODY, NO_CAPABILITIES], ids=["user", "root-without-capabilities"])
-def test_no_trigger_file_is_made_where_the_jvm_could_not_write(machine, work, prefix):  # noqa: F811
+def test_no_trigger_file_is_made_where_the_jvm_could_not_write(machine, work, prefix):
     process = machine.start(*prefix, "setpriv", *IDLE, "Idle")
     [jvm] = machine.jvms()
     os.chown("tmp", NOBODY - 1, STAFF)

@@ -52,7 +52,8 @@ def message_types():
         harness.missing("python3-protobuf")
     assert api_implementation.Type() == "cpp"
     with tempfile.NamedTemporaryFile() as out:
-        harness.run("protoc", f"--descriptor_set_out={out.name}", "pyroscope.proto", cwd=harness.ROOT / "tests")
+        harness.run("protoc", f"--descriptor_set_out={out.name}", "pyroscope.proto",
+                    cwd=harness.ROOT / "tests/support")
         return message_factory.GetMessages(descriptor_pb2.FileDescriptorSet.FromString(out.read()).file)
 
 
