@@ -6,10 +6,17 @@ import tempfile
 
 import pytest
 
+import cpu_supply
+
 pytest.register_assert_rewrite("harness", "jvm_machine")
 
 # These need builds of their own, so their scripts name them.
 collect_ignore = ["system/test_packages.py", "system/test_threads.py"]
+
+
+@pytest.fixture(autouse=True)
+def measure_cpu_supply():
+    cpu_supply.OF_THIS_TEST.restart()
 
 
 @pytest.fixture

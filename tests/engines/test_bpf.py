@@ -5,16 +5,13 @@ import subprocess
 import pytest
 
 from harness import (LOCUS, as_ordinary_user, attached, background, build, functions, info, leaf, locus,
-                     need_namespaces, need_root, record, run, samples, share)
+                     need_engine, need_namespaces, need_root, record, run, samples, share)
 
 
 @pytest.fixture(autouse=True)
 def bpf_loads(work):
     need_root()
-    tried = locus("record", "--engine", "bpf", "-o", "/dev/null", "--", "true", status=None)
-    # A program that the verifier refuses is a fault of ours, and must fail the tests.
-    if tried.returncode != 0 and ("refused" not in tried.stderr or "not permitted" in tried.stderr):
-        pytest.skip(tried.stderr)
+    need_engine("bpf")
 
 
 def share_in_kernel():

@@ -208,6 +208,7 @@ def sample_emulated(triple, qemu, flags, mode):
     return found[in_mode[0]:in_mode[-1]]
 
 
+@pytest.mark.emulated
 @pytest.mark.parametrize("mode", ["sorts", "rt_signals"])
 @pytest.mark.parametrize("variant", EMULATED)
 def test_arm_stacks_are_whole(variant, mode):
@@ -215,6 +216,7 @@ def test_arm_stacks_are_whole(variant, mode):
     assert share(found, lambda sample: is_whole(sample, mode)) >= 0.98
 
 
+@pytest.mark.emulated
 def test_arm_code_without_tables_says_so():
     found = in_hot(sample_emulated("arm-linux-gnueabihf", "qemu-arm", ["-g0"], "allocates"))
     assert share(found, lambda sample: sample["stack"] == "no_unwind_info"

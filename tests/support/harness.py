@@ -12,6 +12,8 @@ import time
 
 import pytest
 
+import cpu_supply
+
 ROOT = pathlib.Path(__file__).resolve().parents[2]
 BUILD = pathlib.Path(os.environ.get("LOCUS_BUILD", ROOT / "build")).resolve()
 LOCUS = BUILD / "locus"
@@ -63,9 +65,14 @@ def refusal_of(engine):
 
 
 def need_engine(engine):
-    """For a test that names its engine. The perf tool needs what the perf engine does."""
+    """For a test that names its engine. The perf tool needs what the perf engine does.
+
+    In CI every engine must start, unless the run denies it on purpose.
+    """
     if refusal := refusal_of(engine):
-        pytest.skip(f"no {engine} engine here: {refusal}")
+        denied = os.environ.get("LOCUS_TEST_DENIED_ENGINES", "").split()
+        must_start = os.environ.get("CI") == "true" and engine not in denied
+        (pytest.fail if must_start else pytest.skip)(f"no {engine} engine here: {refusal}")
 
 
 def not_on(*engines, because):
@@ -200,10 +207,16 @@ class TooFewSamples(AssertionError):
     pass
 
 
+class StarvedOfCpu(TooFewSamples):
+    """The only failure after which a test is run again."""
+
+
 def share(found, condition, at_least=50):
     """The share of samples that meet a condition. Fails if there are too few to tell."""
     if len(found) < at_least:
-        raise TooFewSamples(f"only {len(found)} samples, and {at_least} are needed")
+        slowdown = cpu_supply.OF_THIS_TEST.slowdown()
+        failure = StarvedOfCpu if len(found) * slowdown >= at_least else TooFewSamples
+        raise failure(f"only {len(found)} samples, and {at_least} are needed; load slowed the test {slowdown:.1f}x")
     return sum(1 for sample in found if condition(sample)) / len(found)
 
 
