@@ -240,6 +240,7 @@ struct Sample {
   uint16_t event = 0;
   StackEnd end = StackEnd::not_unwound;
   DetailsId details = kNone;
+  uint32_t count = 1;  // not stored: a reader that sums samples keeps their number here
 };
 
 // One of the frames that hold from an offset in a CodeBlock until the next offset that has any.
