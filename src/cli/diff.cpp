@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "cli/input.h"
 #include "output/html/view.h"
-#include "query/merge.h"
+#include "store/merger.h"
 
 namespace locus::cli {
 namespace {

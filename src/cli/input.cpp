@@ -11,10 +11,10 @@
 #include <cstdlib>
 
 #include "base/text.h"
-#include "cli/input_directory.h"
+#include "store/directory.h"
 #include "output/layout.h"
 #include "profile/reader.h"
-#include "query/join_parts.h"
+#include "store/join_parts.h"
 #include "record/import.h"
 #include "symbolize/late_names.h"
 

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "cli/command.h"
-#include "cli/input_window.h"
+#include "store/window.h"
 #include "query/filter.h"
-#include "query/merge.h"
+#include "store/merger.h"
 
 namespace locus::cli {
 

@@ -12,7 +12,7 @@
 #include "profile/table_decoder.h"
 #include "profile/write_profile.h"
 #include "query/filter.h"
-#include "query/merge.h"
+#include "store/merger.h"
 #include "support.h"
 
 namespace locus::fuzz {

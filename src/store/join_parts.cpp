@@ -1,4 +1,4 @@
-#include "query/join_parts.h"
+#include "store/join_parts.h"
 
 #include <absl/container/flat_hash_map.h>
 

@@ -1,4 +1,4 @@
-#include "cli/input_window.h"
+#include "store/window.h"
 
 #include "base/clock.h"
 

@@ -1,4 +1,4 @@
-#include "query/merge.h"
+#include "store/merger.h"
 
 #include "query/symbols.h"
 

@@ -1,4 +1,4 @@
-#include "cli/input_directory.h"
+#include "store/directory.h"
 
 #include <algorithm>
 #include <map>
