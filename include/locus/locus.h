@@ -123,6 +123,9 @@ typedef struct locus_recording {
   uint64_t begin_ns;
 } locus_recording;
 
+/* What the periods of an event's samples measure. */
+typedef enum locus_unit { LOCUS_UNIT_COUNT = 0, LOCUS_UNIT_NANOSECONDS = 1, LOCUS_UNIT_BYTES = 2 } locus_unit;
+
 typedef struct locus_event {
   size_t size;
   /* As the exports have it. Events share a name only if they may be added up: the same event, recorded
@@ -131,8 +134,10 @@ typedef struct locus_event {
   uint64_t period;    /* as configured; 0 if it was sampled at a frequency */
   uint64_t frequency; /* in Hz; 0 if it was sampled with a period */
   uint64_t samples;
-  uint64_t weight; /* the sum of its samples' periods */
-  bool is_time;    /* periods are nanoseconds */
+  uint64_t weight;  /* the sum of its samples' periods */
+  bool is_time;     /* periods are nanoseconds */
+  uint64_t unit;    /* a locus_unit; this wide, it starts past the padding of older callers */
+  bool is_interval; /* a sample starts at its time and lasts for its period */
 } locus_event;
 
 /* A program that a PID ran: an exec starts another. */
@@ -292,9 +297,10 @@ typedef enum locus_code_kind {
   LOCUS_CODE_NATIVE = 0,
   LOCUS_CODE_KERNEL = 1,
   LOCUS_CODE_JAVA = 2,
-  LOCUS_CODE_JIT = 3,    /* generated, and named */
-  LOCUS_CODE_ANON = 4,   /* generated, with no name */
-  LOCUS_CODE_UNKNOWN = 5 /* in no mapping */
+  LOCUS_CODE_JIT = 3,     /* generated, and named */
+  LOCUS_CODE_ANON = 4,    /* generated, with no name */
+  LOCUS_CODE_UNKNOWN = 5, /* in no mapping */
+  LOCUS_CODE_MANAGED = 6  /* a function of a language other than Java */
 } locus_code_kind;
 
 typedef struct locus_location {
@@ -306,6 +312,7 @@ typedef struct locus_location {
   locus_code_kind kind;
   bool has_vma;
   bool is_return_address; /* its frames are then those of the call */
+  const char* language;   /* of managed code, as in "java"; else empty */
 } locus_location;
 
 typedef enum locus_execution {

@@ -15,9 +15,12 @@ namespace locus {
 struct Error {
   // Names the cause and, where there is one, the remedy. Lower case, with no final full stop.
   std::string message;
-  // The errno behind it, or 0.
+  // The errno behind it, kWrongUsage, or 0.
   int code = 0;
 };
+
+// The code of an error in the command line. No errno is negative.
+inline constexpr int kWrongUsage = -2;
 
 template <typename T>
 using Result = tl::expected<T, Error>;

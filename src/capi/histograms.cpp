@@ -44,7 +44,7 @@ Histograms::Histograms(const profile::Profile& profile) : totals_(profile.events
   for (const profile::Sample& sample : profile.samples) {
     const profile::LocationId leaf =
         sample.stack == profile::kNone ? profile::kNone : profile.stacks[sample.stack].location;
-    leaves[{leaf, sample.event}] += {1, sample.period};
+    leaves[{leaf, sample.event}] += query::amount_of(sample);
   }
   for (const auto& [key, amount] : leaves) {
     const auto [leaf, event] = key;

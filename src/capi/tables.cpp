@@ -1,5 +1,6 @@
 // The functions that copy one row of a profile into a struct of the public header.
 #include "capi/open_profile.h"
+#include "query/symbols.h"
 
 namespace locus::capi {
 namespace {
@@ -85,7 +86,9 @@ locus_status locus_get_event(const locus_profile* profile, uint32_t index, locus
                         .frequency = row.frequency,
                         .samples = total.samples,
                         .weight = total.weight,
-                        .is_time = row.unit == profile::Unit::nanoseconds});
+                        .is_time = row.unit == profile::Unit::nanoseconds,
+                        .unit = static_cast<uint64_t>(row.unit),
+                        .is_interval = row.is_interval});
   });
 }
 
@@ -213,13 +216,17 @@ locus_status locus_get_location(const locus_profile* profile, uint32_t index, lo
     LOCUS_CHECK(check_index(index, data.locations.size(), "location"));
     const auto& row = data.locations[index];
     const std::optional<Vma> vma = data.vma_of(row);
-    return fill(location, {.offset = row.offset.value,
-                           .vma = vma.value_or(Vma()).value,
-                           .image = row.image,
-                           .frame_count = row.frame_count,
-                           .kind = static_cast<locus_code_kind>(row.kind),
-                           .has_vma = vma.has_value(),
-                           .is_return_address = row.is_return_address});
+    const std::string& language = data.languages[row.language];
+    const bool is_other_language = query::name_of(row.kind, language) == "managed";
+    return fill(location,
+                {.offset = row.offset.value,
+                 .vma = vma.value_or(Vma()).value,
+                 .image = row.image,
+                 .frame_count = row.frame_count,
+                 .kind = is_other_language ? LOCUS_CODE_MANAGED : static_cast<locus_code_kind>(row.kind),
+                 .has_vma = vma.has_value(),
+                 .is_return_address = row.is_return_address,
+                 .language = language.c_str()});
   });
 }
 

@@ -34,9 +34,9 @@ class AnnotateCommand : public Command {
     options_.disassembler.intel_syntax = syntax_ == "intel";
     options_.search = {input_.sysroot(), input_.debug_dirs()};
     options_.width = output_width();
-    LOCUS_ASSIGN(profile::Profile profile, input_.load());
-    LOCUS_TRY(filter_.apply(profile));
-    LOCUS_ASSIGN(const output::Annotation annotation, output::annotate(profile, options_, print_warning));
+    LOCUS_ASSIGN(const store::Loaded loaded, input_.load(input_.paths(), filter_));
+    LOCUS_ASSIGN(const output::Annotation annotation,
+                 output::annotate(loaded.profile, options_, print_warning));
     LOCUS_TRY(output::write_output("-", [&](output::Sink& out) -> Result<void> {
       if (format_ == "text") output::write_annotation_text(annotation, options_, out);
       if (format_ == "json") output::write_annotation_json(annotation, out);

@@ -5,10 +5,6 @@
 #include "base/text.h"
 
 namespace locus::cli {
-namespace {
-// No errno is negative.
-constexpr int kUsageCode = -2;
-}  // namespace
 
 std::vector<CommandInfo>& registered_commands() {
   static std::vector<CommandInfo> commands;
@@ -17,9 +13,9 @@ std::vector<CommandInfo>& registered_commands() {
 
 Registration::Registration(CommandInfo info) { registered_commands().push_back(std::move(info)); }
 
-Failure usage_error(std::string message) { return Failure(Error{std::move(message), kUsageCode}); }
+Failure usage_error(std::string message) { return Failure(Error{std::move(message), kWrongUsage}); }
 
-bool is_usage_error(const Error& error) { return error.code == kUsageCode; }
+bool is_usage_error(const Error& error) { return error.code == kWrongUsage; }
 
 void print_message(const std::string& message) {
   std::string text;

@@ -94,28 +94,40 @@ class DiffCommand : public Command {
   }
 
   Result<profile::Profile> load_runs() {
-    query::Merger merger;
-    for (query::Run& each : runs_) {
-      LOCUS_ASSIGN(profile::Profile profile, input_.load({each.path}));
-      // A gate must not pass because there was nothing to compare.
-      if (profile.samples.empty())
-        return fail("{} has no samples: record for longer, or at a higher rate (-F)", each.path);
-      warn_of_gaps(each.path, profile);
-      if (const Result<void> kept = filter_.apply(profile); !kept)
-        return fail("{}: {}", each.path, kept.error().message);
-      each.recordings = profile.recordings.size();
-      LOCUS_TRY(merger.add(profile));
+    if (!output_.empty()) {
+      // The page shows every sample, with its stack.
+      store::Merger merger;
+      return load_runs_into(merger, std::nullopt);
     }
-    return merger.take();
+    store::Sums sums{.stacks = store::Sums::Stacks::leaves, .by_period = true};
+    store::Summer summer({.stacks = sums.stacks, .by_recording = true, .by_period = true});
+    return load_runs_into(summer, sums);
   }
 
-  static void warn_of_gaps(const std::string& path, const profile::Profile& profile) {
-    uint64_t lost = 0;
-    for (const profile::Recording& recording : profile.recordings) lost += recording.counters.lost;
-    if (lost <= profile.samples.size() / 100) return;
+  template <typename Collector>
+  Result<profile::Profile> load_runs_into(Collector& collector, const std::optional<store::Sums>& sums) {
+    for (query::Run& each : runs_) {
+      const Result<store::Loaded> loaded = input_.load({each.path}, filter_, sums);
+      if (!loaded && !is_usage_error(loaded.error()) &&
+          loaded.error().message.find(each.path) == std::string::npos)
+        return fail("{}: {}", each.path, loaded.error().message);
+      LOCUS_TRY(loaded);
+      // A gate must not pass because there was nothing to compare.
+      if (loaded->summary.samples == 0)
+        return fail("{} has no samples: record for longer, or at a higher rate (-F)", each.path);
+      warn_of_gaps(each.path, loaded->summary);
+      each.recordings = loaded->profile.recordings.size();
+      LOCUS_TRY(collector.add(loaded->profile));
+    }
+    return collector.take();
+  }
+
+  static void warn_of_gaps(const std::string& path, const query::Summary& summary) {
+    const uint64_t lost = summary.counters.lost;
+    if (lost <= summary.samples / 100) return;
     print_warning(
         fmt::format("{} lost {} of its samples, so its times are too low: record at a lower rate (-F)", path,
-                    output::format_share(lost, lost + profile.samples.size())));
+                    output::format_share(lost, lost + summary.samples)));
   }
 
   Result<void> write_page(const profile::Profile& profile, const query::Symbols& symbols,

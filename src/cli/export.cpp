@@ -2,7 +2,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 
 #include "cli/input.h"
 #include "output/export/exports.h"
@@ -11,35 +10,52 @@
 namespace locus::cli {
 namespace {
 
+using query::Key;
+using Stacks = store::Sums::Stacks;
+
 struct ExportFormat {
   const char* name;
   // None for a format that is a directory.
-  Result<void> (*write)(const profile::Profile&, output::Sink&);
+  Result<void> (*write)(const profile::Profile&, const output::ExportOptions&, output::Sink&);
+  // What it needs of samples, if it only adds them up.
+  std::optional<store::Sums> sums;
   bool is_text = true;
 };
 
-constexpr std::array kExportFormats = {
-    ExportFormat{"jsonl", output::export_jsonl},     ExportFormat{"folded", output::export_folded},
-    ExportFormat{"offsets", output::export_offsets}, ExportFormat{"pprof", output::export_pprof, false},
-    ExportFormat{"firefox", output::export_firefox}, ExportFormat{"callgrind", output::export_callgrind},
-    ExportFormat{"hpctoolkit", nullptr, false},      ExportFormat{"svg", output::export_svg},
-};
+std::vector<ExportFormat> export_formats() {
+  return {
+      {"jsonl", output::export_jsonl},
+      {"folded", output::export_folded, store::Sums{}},
+      {"offsets", output::export_offsets, store::Sums{.keys = {Key::address}, .stacks = Stacks::leaves}},
+      {"pprof", output::export_pprof,
+       store::Sums{.keys = {Key::address, Key::container, Key::host, Key::label}, .by_thread_number = true},
+       false},
+      {"firefox", output::export_firefox},
+      {"callgrind", output::export_callgrind, store::Sums{}},
+      {"hpctoolkit", nullptr, std::nullopt, false},
+      {"svg", output::export_svg, store::Sums{}}};
+}
 
 class ExportCommand : public Command {
  public:
   std::vector<Option> options() override {
-    std::vector<Option> options = {{"--format", &format_, "FORMAT", "What to write", {}, true},
-                                   {"-o,--output", &output_, "OUT", "Where to write it (default: stdout)"}};
-    for (const ExportFormat& format : kExportFormats) options.front().choices.emplace_back(format.name);
+    std::vector<Option> options = {
+        {"--format", &format_, "FORMAT", "What to write", {}, true},
+        {"-o,--output", &output_, "OUT", "Where to write it (default: stdout)"},
+        {"--weight",
+         &weight_,
+         "WEIGHT",
+         "What a stack's number is (default: samples for a clock, else the sum of periods)",
+         {"samples", "period"}}};
+    for (const ExportFormat& format : formats_) options.front().choices.emplace_back(format.name);
     input_.add_options(options);
     filter_.add_options(options);
     return options;
   }
 
   Result<int> run() override {
-    const ExportFormat& format =
-        *std::find_if(kExportFormats.begin(), kExportFormats.end(),
-                      [&](const ExportFormat& each) { return each.name == format_; });
+    const ExportFormat& format = *std::find_if(
+        formats_.begin(), formats_.end(), [&](const ExportFormat& each) { return each.name == format_; });
     const bool to_stdout = output_.empty() || output_ == "-";
     if (to_stdout && !format.is_text && (format.write == nullptr || isatty(STDOUT_FILENO))) {
       return usage_error(fmt::format("the {} format is {}: name it with -o", format_,
@@ -47,21 +63,26 @@ class ExportCommand : public Command {
     }
     LOCUS_TRY(filter_.parse());
     LOCUS_TRY(input_.check_output(output_));
-    LOCUS_ASSIGN(profile::Profile profile, input_.load());
-    LOCUS_TRY(filter_.apply(profile));
+    LOCUS_ASSIGN(const store::Loaded loaded, input_.load(input_.paths(), filter_, format.sums));
+    const profile::Profile& profile = loaded.profile;
+    output::ExportOptions options;
+    if (!weight_.empty())
+      options.weighting = weight_ == "samples" ? query::Weighting::samples : query::Weighting::period;
     if (profile.samples.empty()) print_warning("the profile has no samples");
     LOCUS_TRY(format.write == nullptr ? output::export_hpctoolkit(profile, output_)
                                       : output::write_output(output_, [&](output::Sink& out) {
-                                          return format.write(profile, out);
+                                          return format.write(profile, options, out);
                                         }));
     return 0;
   }
 
  private:
+  const std::vector<ExportFormat> formats_ = export_formats();
   ProfileInput input_;
   FilterOptions filter_;
   std::string format_;
   std::string output_;
+  std::string weight_;
 };
 
 const Registration kExport({"export", 40, "Write a profile in another tool's format", R"(Examples:
@@ -71,7 +92,7 @@ const Registration kExport({"export", 40, "Write a profile in another tool's for
 
 Formats:
   jsonl       one sample a line, with its whole stack
-  folded      one stack a line with its count, for flame graphs
+  folded      one stack a line with its weight, for flame graphs
   svg         a plain flame graph
   offsets     every sampled offset of each image, tab-separated
   pprof       for 'go tool pprof' and the services that take it

@@ -14,10 +14,10 @@ class InfoCommand : public Command {
   }
 
   Result<int> run() override {
-    LOCUS_ASSIGN(const profile::Profile profile, input_.load());
+    LOCUS_ASSIGN(const store::Loaded loaded, input_.load(input_.paths(), FilterOptions()));
     LOCUS_TRY(output::write_output("-", [&](output::Sink& out) -> Result<void> {
-      format_ == "json" ? output::write_info_json(profile, out)
-                        : output::write_info_text(profile, output_width(), out);
+      format_ == "json" ? output::write_info_json(loaded.profile, loaded.summary, out)
+                        : output::write_info_text(loaded.profile, loaded.summary, output_width(), out);
       return {};
     }));
     return 0;

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "cli/command.h"
-#include "store/window.h"
-#include "query/filter.h"
-#include "store/merger.h"
+#include "store/load.h"
 
 namespace locus::cli {
+
+class FilterOptions;
 
 class ProfileInput {
  public:
@@ -20,6 +20,9 @@ class ProfileInput {
   // Reads profiles, directories of them and perf.data files as one profile, which has at least one recording.
   Result<profile::Profile> load() { return load(paths()); }
   Result<profile::Profile> load(const std::vector<std::string>& inputs);
+  // The same with a filter and a summary. See store::Request for `sums`.
+  Result<store::Loaded> load(const std::vector<std::string>& inputs, const FilterOptions& filter,
+                             std::optional<store::Sums> sums = {});
   // Otherwise the parts of a rotating recording are read as one recording.
   void keep_parts_apart() { joins_parts_ = false; }
   // Fails if writing to `path` would replace one of the files.
@@ -29,12 +32,12 @@ class ProfileInput {
   std::vector<std::string> paths() const;
 
  private:
-  Result<profile::Profile> read(const std::string& path, const Warn& warn) const;
-  // Empty if it lies outside --since and --until.
-  Result<std::optional<profile::Profile>> read_in_window(const std::string& path, const Warn& warn);
-  Result<void> add_directory(const std::string& directory, query::Merger& merger);
+  Result<store::Window> parse_window() const;
+  store::Converters converters() const;
 
-  WindowOptions window_;
+  std::string since_;
+  std::string until_;
+  std::optional<store::Window> window_;
   bool joins_parts_ = true;
   std::vector<std::string> files_;
   std::string sysroot_;
@@ -47,6 +50,8 @@ class FilterOptions {
   // Call it before loading, so that wrong usage shows at once.
   Result<void> parse();
   Result<void> apply(profile::Profile& profile) const;
+  const query::Filter& filter() const { return filter_; }
+  bool drops_inlined_frames() const { return no_inline_; }
 
  private:
   query::Filter filter_;

@@ -18,8 +18,8 @@ class MergeCommand : public Command {
 
   Result<int> run() override {
     LOCUS_TRY(filter_.parse());
-    LOCUS_ASSIGN(profile::Profile profile, input_.load());
-    LOCUS_TRY(filter_.apply(profile));
+    LOCUS_ASSIGN(const store::Loaded loaded, input_.load(input_.paths(), filter_));
+    const profile::Profile& profile = loaded.profile;
     LOCUS_TRY(output::replace_file(output_, 0600, [&](UniqueFd file) {
       return profile::write_profile(profile, std::move(file), output_);
     }));

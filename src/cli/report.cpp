@@ -48,12 +48,15 @@ class ReportCommand : public Command {
     LOCUS_TRY(choose_limits());
     LOCUS_TRY(filter_.parse());
     if (options_.spread) input_.keep_parts_apart();
-    LOCUS_ASSIGN(profile::Profile profile, input_.load());
-    const query::Summary summary = query::summarize(profile);
-    LOCUS_TRY(filter_.apply(profile));
+    const store::Sums sums{
+        .keys = options_.keys,
+        .stacks = options_.view == View::flat ? store::Sums::Stacks::totals : store::Sums::Stacks::whole,
+        .by_recording = options_.spread};
+    LOCUS_ASSIGN(const store::Loaded loaded, input_.load(input_.paths(), filter_, sums));
+    const auto& [profile, summary, callers] = loaded;
     const query::Symbols symbols(profile);
     query::Grouping grouping(profile, symbols, options_.keys, query::label_keys_in(by_));
-    LOCUS_ASSIGN(const output::Report report, output::make_report(grouping, options_, summary));
+    LOCUS_ASSIGN(const output::Report report, output::make_report(grouping, options_, summary, callers));
     if (summary.samples == 0 && format_ != "text") print_warning("the profile has no samples");
     LOCUS_TRY(output::write_output("-", [&](output::Sink& out) -> Result<void> {
       if (format_ == "text") output::write_report_text(report, out);

@@ -16,9 +16,13 @@ using query::Summary;
 
 std::string describe_sampling(const profile::Event& event) {
   if (event.frequency != 0) return fmt::format(" at {} Hz", with_commas(event.frequency));
-  if (event.period == 0) return "";
-  return fmt::format(" every {}{}", with_commas(event.period),
-                     event.unit == profile::Unit::nanoseconds ? " ns" : "");
+  if (event.period == 0 || event.is_interval) return "";
+  constexpr std::array<std::string_view, 3> kUnits = {"", " ns", " bytes"};
+  return fmt::format(" every {}{}", with_commas(event.period), kUnits[static_cast<size_t>(event.unit)]);
+}
+
+uint64_t size_of(const query::Amount& amount, const query::EventSummary& event) {
+  return event.metric.weigh(amount, query::Weighting::period);
 }
 
 // Writes the summary as labelled paragraphs.
@@ -36,14 +40,21 @@ class SummaryText {
     }
     samples();
     losses();
-    stacks(in_full);
-    names(in_full);
+    for (const query::EventSummary& event : summary_.events) stacks(event, in_full);
+    for (const query::EventSummary& event : summary_.events) names(event, in_full);
     for (const std::string& note : summary_.notes) line("Note", note);
   }
 
  private:
   void line(std::string_view label, const std::string& text) {
-    write_wrapped(out_, fmt::format("{:<10}", label), printable(text), width_);
+    const bool continues = label.empty() || label == last_label_;
+    write_wrapped(out_, fmt::format("{:<10}", continues ? "" : label), printable(text), width_);
+    if (label != "Note" && label != "Recorded" && !label.empty()) last_label_ = label;
+  }
+
+  // With one event there is no need to name it.
+  std::string prefix_of(const query::EventSummary& event) const {
+    return summary_.events.size() > 1 ? event.metric.name + ": " : "";
   }
 
   void recording(const profile::Recording& recording, bool in_full) {
@@ -66,20 +77,21 @@ class SummaryText {
   }
 
   void samples() {
-    std::string_view label = "Samples";
-    for (const query::Metric& metric : summary_.metrics) {
+    for (const query::EventSummary& event : summary_.events) {
+      const query::Metric& metric = event.metric;
       std::string text = fmt::format("{} of {}", with_commas(metric.amount.samples), metric.name);
-      if (metric.events.size() == 1) text += describe_sampling(profile_.events[metric.events.front()]);
+      if (event.event) text += describe_sampling(*event.event);
       if (metric.amount.samples > 0) {
         text += fmt::format(" = {}{}", format_weight(metric, metric.amount.weight),
-                            metric.is_time() ? "" : " events");
+                            metric.unit == profile::Unit::count ? " events" : "");
       }
-      if (summary_.metrics.size() == 1 && summary_.samples > 0) text += ", " + tasks();
-      line(std::exchange(label, ""), text);
+      if (summary_.events.size() == 1 && summary_.samples > 0) text += ", " + tasks();
+      line("Samples", text);
     }
-    if (summary_.metrics.size() > 1 && summary_.samples > 0) line("", tasks());
+    if (summary_.events.size() > 1 && summary_.samples > 0) line("Samples", tasks());
     if (summary_.samples == 0) {
-      line(label, "the profile is empty: its target hardly ran. Record for longer, or at a higher rate (-F)");
+      line("Samples",
+           "the profile is empty: its target hardly ran. Record for longer, or at a higher rate (-F)");
     }
   }
 
@@ -90,16 +102,15 @@ class SummaryText {
 
   uint64_t sampled_ns() const {
     uint64_t longest = 0;
-    for (const query::Metric& metric : summary_.metrics) {
-      if (metric.is_time()) longest = std::max(longest, metric.amount.weight);
+    for (const query::EventSummary& event : summary_.events) {
+      if (event.metric.is_clock()) longest = std::max(longest, event.metric.amount.weight);
     }
     return longest;
   }
 
   void losses() {
     const profile::Counters& counters = summary_.counters;
-    std::string_view label = "Losses";
-    const auto report = [&](const std::string& text) { line(std::exchange(label, ""), text); };
+    const auto report = [&](const std::string& text) { line("Losses", text); };
     if (counters.lost > 0) {
       report(fmt::format(
           "{} lost ({}) while the recorder fell behind: use a lower rate (-F) or a smaller --stack-size",
@@ -127,31 +138,35 @@ class SummaryText {
              " of tasks outside the recorder's PID namespace: record on the host to see them");
     }
     if (!summary_.finished) report("the recorder did not close the file, so its end may be missing");
-    if (!label.empty()) report("none");
+    if (last_label_ != "Losses") report("none");
   }
 
-  void stacks(bool in_full) {
-    if (summary_.samples == 0) return;
-    const uint64_t possible = summary_.with_user_stack();
-    const uint64_t kernel_only = summary_.count(StackEnd::kernel_only);
+  void stacks(const query::EventSummary& event, bool in_full) {
+    if (event.metric.amount.samples == 0) return;
+    const query::Quality& quality = event.quality;
+    const uint64_t possible = size_of(quality.with_user_stack(), event);
+    const uint64_t kernel_only = quality.ending(StackEnd::kernel_only).samples;
     std::string text =
-        possible > 0 ? format_share(summary_.count(StackEnd::complete), possible) + " whole" : "";
+        possible > 0 ? format_share(size_of(quality.ending(StackEnd::complete), event), possible) + " whole"
+                     : "";
     if (kernel_only > 0) {
       text += fmt::format("{}{} with only a kernel stack", possible > 0 ? ", besides " : "",
                           count_of(kernel_only, "sample", "samples"));
     }
-    line("Stacks", text);
+    line("Stacks", prefix_of(event) + text);
     const size_t most = in_full ? 20 : 3;
     size_t shown = 0;
     uint64_t rest = 0;
-    for (const query::StackProblem& problem : summary_.stack_problems) {
-      if (shown == most || (!in_full && shown > 0 && problem.samples * 200 < possible)) {
-        rest += problem.samples;
+    for (const query::StackProblem& problem : quality.problems) {
+      const uint64_t size = size_of(problem.amount, event);
+      if (shown == most || (!in_full && shown > 0 && size < possible / 200)) {
+        rest += size;
         continue;
       }
       ++shown;
-      line("", fmt::format("{} {}: {}; {}", format_share(problem.samples, possible), name_of(problem.end),
-                           problem.cause, problem.remedy));
+      line("", fmt::format("{} {}: {}{}{}", format_share(size, possible), name_of(problem.end),
+                           problem.advice.cause, problem.advice.remedy.empty() ? "" : "; ",
+                           problem.advice.remedy));
     }
     if (rest > 0) {
       line("", fmt::format("{} for other reasons, which 'locus info{}' lists", format_share(rest, possible),
@@ -159,20 +174,22 @@ class SummaryText {
     }
   }
 
-  void names(bool in_full) {
-    if (summary_.unnamed == 0 || (!in_full && summary_.unnamed * 20 < summary_.samples)) return;
-    const profile::ImageId image = summary_.most_unnamed;
-    line("Names", fmt::format("{} of samples are in code with no symbol, most in {}: {}",
-                              format_share(summary_.unnamed, summary_.samples),
-                              image == profile::kNone ? "[unknown]"
-                                                      : query::short_image_name(profile_.images[image].path),
-                              query::remedy_for_names(profile_, image)));
+  void names(const query::EventSummary& event, bool in_full) {
+    const uint64_t unnamed = size_of(event.quality.unnamed, event);
+    const uint64_t all = size_of(event.metric.amount, event);
+    if (unnamed == 0 || (!in_full && unnamed < all / 20)) return;
+    const query::UnnamedCode& most = event.quality.most_unnamed;
+    line("Names",
+         fmt::format("{}{} of samples are in code with no symbol, most in {}: {}", prefix_of(event),
+                     format_share(unnamed, all),
+                     most.image.empty() ? "[unknown]" : query::short_image_name(most.image), most.remedy));
   }
 
   const Profile& profile_;
   const Summary& summary_;
   size_t width_;
   Sink& out_;
+  std::string_view last_label_;  // of a paragraph that may have several lines
 };
 
 void write_counters(const profile::Counters& counters, bool finished, JsonWriter& json) {
@@ -180,6 +197,47 @@ void write_counters(const profile::Counters& counters, bool finished, JsonWriter
   json.key("throttles").number(counters.throttles).key("outside").number(counters.outside);
   json.key("unsampled_ns").number(counters.unsampled_ns).key("duration_ns").number(counters.duration_ns);
   json.key("unwound_in_kernel").number(counters.unwound_in_kernel).key("finished").boolean(finished);
+}
+
+void write_stack_ends(std::string_view key, const query::Quality& quality, uint64_t query::Amount::*figure,
+                      JsonWriter& json) {
+  json.key(key).begin_object();
+  for (size_t end = 0; end < kStackEndNames.size(); ++end)
+    json.key(kStackEndNames[end]).number(quality.stacks[end].*figure);
+  json.end_object();
+}
+
+void write_stack_problems(const query::Quality& quality, bool with_weights, JsonWriter& json) {
+  json.key("stack_problems").begin_array();
+  for (const query::StackProblem& problem : quality.problems) {
+    json.begin_object().key("stack").text(name_of(problem.end)).key("samples").number(problem.amount.samples);
+    if (with_weights) json.key("weight").number(problem.amount.weight);
+    json.key("image").text_or_null(problem.image);
+    json.key("cause").text(problem.advice.cause).key("remedy").text(problem.advice.remedy).end_object();
+  }
+  json.end_array();
+}
+
+void write_event(const query::EventSummary& event, JsonWriter& json) {
+  const query::Metric& metric = event.metric;
+  const query::Quality& quality = event.quality;
+  const auto write_percent = [&](std::string_view key, const query::Amount& part,
+                                 const query::Amount& whole) {
+    const auto all = static_cast<double>(size_of(whole, event));
+    json.key(key).raw(all > 0 ? fmt::format("{:.4f}", 100 * static_cast<double>(size_of(part, event)) / all)
+                              : "null");
+  };
+  json.begin_object().key("name").text(metric.name);
+  json.key("sampling").text_or_null(event.event ? query::sampling_of(*event.event) : "");
+  json.key("unit").text(query::name_of(metric.unit)).key("interval").boolean(metric.is_interval);
+  json.key("samples").number(metric.amount.samples).key("weight").number(metric.amount.weight);
+  write_percent("whole_percent", quality.ending(StackEnd::complete), quality.with_user_stack());
+  write_percent("unnamed_percent", quality.unnamed, metric.amount);
+  json.key("unnamed").number(quality.unnamed.samples).key("unnamed_weight").number(quality.unnamed.weight);
+  write_stack_ends("stacks", quality, &query::Amount::samples, json);
+  write_stack_ends("stack_weights", quality, &query::Amount::weight, json);
+  write_stack_problems(quality, true, json);
+  json.end_object();
 }
 
 void write_recording(const profile::Recording& recording, JsonWriter& json) {
@@ -216,7 +274,7 @@ std::vector<uint64_t> leaf_samples_by_image(const Profile& profile) {
   for (const profile::Sample& sample : profile.samples) {
     if (sample.stack == profile::kNone) continue;
     const profile::ImageId image = profile.locations[profile.stacks[sample.stack].location].image;
-    if (image != profile::kNone) ++counts[image];
+    if (image != profile::kNone) counts[image] += sample.count;
   }
   return counts;
 }
@@ -232,6 +290,7 @@ std::string json_labels(const profile::Recording& recording) {
 }
 
 std::string format_weight(const query::Metric& metric, uint64_t weight) {
+  if (metric.unit == profile::Unit::bytes) return format_size(weight);
   return metric.is_time() ? format_duration(weight) : with_commas(weight);
 }
 
@@ -245,33 +304,18 @@ void write_summary_members(const Profile& profile, const Summary& summary, JsonW
       .key("engine")
       .text(profile.recordings.front().engine);
   json.key("labels").raw(json_labels({.labels = query::common_labels(profile)}));
-  json.key("samples").number(summary.samples).key("unnamed").number(summary.unnamed);
+  json.key("samples").number(summary.samples).key("unnamed").number(summary.pooled.unnamed.samples);
   write_counters(summary.counters, summary.finished, json);
-  json.key("stacks").begin_object();
-  for (size_t end = 0; end < kStackEndNames.size(); ++end)
-    json.key(kStackEndNames[end]).number(summary.stacks[end]);
-  json.end_object().key("stack_problems").begin_array();
-  for (const query::StackProblem& problem : summary.stack_problems) {
-    json.begin_object().key("stack").text(name_of(problem.end)).key("samples").number(problem.samples);
-    json.key("image").text_or_null(problem.image == profile::kNone ? "" : profile.images[problem.image].path);
-    json.key("cause").text(problem.cause).key("remedy").text(problem.remedy).end_object();
-  }
-  json.end_array().key("events").begin_array();
-  for (const query::Metric& metric : summary.metrics) {
-    const bool has_one_rate = metric.events.size() == 1;
-    json.begin_object().key("name").text(metric.name);
-    json.key("sampling")
-        .text_or_null(has_one_rate ? query::sampling_of(profile.events[metric.events.front()]) : "");
-    json.key("unit").text(metric.is_time() ? "nanoseconds" : "count");
-    json.key("samples").number(metric.amount.samples).key("weight").number(metric.amount.weight).end_object();
-  }
+  write_stack_ends("stacks", summary.pooled, &query::Amount::samples, json);
+  write_stack_problems(summary.pooled, false, json);
+  json.key("events").begin_array();
+  for (const query::EventSummary& event : summary.events) write_event(event, json);
   json.end_array().key("notes").texts(summary.notes).key("recordings").begin_array();
   for (const profile::Recording& recording : profile.recordings) write_recording(recording, json);
   json.end_array();
 }
 
-void write_info_text(const Profile& profile, size_t width, Sink& out) {
-  const Summary summary = query::summarize(profile);
+void write_info_text(const Profile& profile, const Summary& summary, size_t width, Sink& out) {
   SummaryText(profile, summary, width, out).write(true);
   const std::vector<uint64_t> counts = leaf_samples_by_image(profile);
   std::vector<size_t> sampled;
@@ -293,10 +337,10 @@ void write_info_text(const Profile& profile, size_t width, Sink& out) {
   table.write(out, width);
 }
 
-void write_info_json(const Profile& profile, Sink& out) {
+void write_info_json(const Profile& profile, const Summary& summary, Sink& out) {
   constexpr std::array<std::string_view, 5> kImageKinds = {"file", "vdso", "anon", "kernel", "module"};
   JsonWriter json(out);
-  write_summary_members(profile, query::summarize(profile), json.begin_object());
+  write_summary_members(profile, summary, json.begin_object());
   json.key("images").begin_array();
   const std::vector<uint64_t> by_image = leaf_samples_by_image(profile);
   for (size_t id = 0; id < by_image.size(); ++id) {
@@ -311,7 +355,8 @@ void write_info_json(const Profile& profile, Sink& out) {
   }
   json.end_array().key("processes").begin_array();
   std::vector<uint64_t> by_process(profile.processes.size());
-  for (const profile::Sample& sample : profile.samples) ++by_process[profile.threads[sample.thread].process];
+  for (const profile::Sample& sample : profile.samples)
+    by_process[profile.threads[sample.thread].process] += sample.count;
   for (size_t id = 0; id < by_process.size(); ++id)
     write_process(profile.processes[id], by_process[id], json);
   json.end_array().end_object();

@@ -11,10 +11,10 @@ void write_summary(const profile::Profile& profile, const query::Summary& summar
 // The members of an open object.
 void write_summary_members(const profile::Profile& profile, const query::Summary& summary, JsonWriter& json);
 
-void write_info_text(const profile::Profile& profile, size_t width, Sink& out);
-void write_info_json(const profile::Profile& profile, Sink& out);
+void write_info_text(const profile::Profile& profile, const query::Summary& summary, size_t width, Sink& out);
+void write_info_json(const profile::Profile& profile, const query::Summary& summary, Sink& out);
 
-// "1.50 s" for an event that counts time, else a number.
+// "1.50 s", "1.5 MB" or "1,500", by the unit.
 std::string format_weight(const query::Metric& metric, uint64_t weight);
 
 // The labels as a JSON object.

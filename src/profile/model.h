@@ -240,7 +240,8 @@ struct Sample {
   uint16_t event = 0;
   StackEnd end = StackEnd::not_unwound;
   DetailsId details = kNone;
-  uint32_t count = 1;  // not stored: a reader that sums samples keeps their number here
+  // Not stored. It is more where a reader has summed samples, and 0 for the later pieces of a split interval.
+  uint32_t count = 1;
 };
 
 // One of the frames that hold from an offset in a CodeBlock until the next offset that has any.

@@ -57,7 +57,7 @@ Result<Profile> read_profile(const std::string& path, const Warn& warn) {
   return read_profile(file, path, warn);
 }
 
-Result<Recording> read_first_recording(const UniqueFd& file, const std::string& name) {
+Result<std::vector<Recording>> read_first_recordings(const UniqueFd& file, const std::string& name) {
   LOCUS_ASSIGN(ChunkReader chunks, ChunkReader::open(file.get(), name));
   Profile profile;
   std::string tables;
@@ -66,7 +66,12 @@ Result<Recording> read_first_recording(const UniqueFd& file, const std::string& 
   });
   if (!read) return fail("{} is damaged: {}", name, read.error().message);
   if (profile.recordings.empty()) return fail("{} holds no recording", name);
-  return std::move(profile.recordings.front());
+  return std::move(profile.recordings);
+}
+
+Result<Recording> read_first_recording(const UniqueFd& file, const std::string& name) {
+  LOCUS_ASSIGN(std::vector<Recording> recordings, read_first_recordings(file, name));
+  return std::move(recordings.front());
 }
 
 }  // namespace locus::profile

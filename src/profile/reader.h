@@ -11,7 +11,8 @@ namespace locus::profile {
 Result<Profile> read_profile(const UniqueFd& file, const std::string& name, const Warn& warn);
 Result<Profile> read_profile(const std::string& path, const Warn& warn);
 
-// What the file's first chunk says of its first recording. A recorder writes that before any sample.
+// What the file's first chunk says of its recordings: at least one. They are written before any sample.
+Result<std::vector<Recording>> read_first_recordings(const UniqueFd& file, const std::string& name);
 Result<Recording> read_first_recording(const UniqueFd& file, const std::string& name);
 
 }  // namespace locus::profile

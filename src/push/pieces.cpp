@@ -15,12 +15,11 @@ namespace {
 constexpr size_t kMaxPieceRows = 16000;  // Pyroscope's default limit
 constexpr uint64_t kSliceNs = 60 * kSecond;
 constexpr uint64_t kMaxSlices = 10000;
-constexpr std::string_view kOffCpuType = "off_cpu";
 
 // The field numbers of Pyroscope's push.proto.
 namespace field {
 enum PushRequest { kSeries = 1 };
-enum Metric { kLabel = 1, kRawSample };
+enum Series { kLabel = 1, kRawSample };
 enum LabelPair { kName = 1, kValue };
 enum RawSample { kPprof = 1, kId };
 }  // namespace field
@@ -41,13 +40,13 @@ Result<std::string> push_request(const std::string& pprof, const std::vector<pro
   std::string request;
   {
     protozero::pbf_writer root(request);
-    protozero::pbf_writer metric(root, field::kSeries);
+    protozero::pbf_writer series(root, field::kSeries);
     for (const profile::Label& label : labels) {
-      protozero::pbf_writer pair(metric, field::kLabel);
+      protozero::pbf_writer pair(series, field::kLabel);
       pair.add_string(field::kName, label.key);
       pair.add_string(field::kValue, label.value);
     }
-    protozero::pbf_writer sample(metric, field::kRawSample);
+    protozero::pbf_writer sample(series, field::kRawSample);
     sample.add_bytes(field::kPprof, compressed);
     sample.add_string(field::kId, piece_id(pprof, labels));
   }
@@ -124,16 +123,24 @@ void Pieces::make_rows() {
   std::vector<const query::Metric*> cpu_metric(timelines_.size());
   const auto type_of = [&](const query::Metric& metric, uint32_t recording) -> ProfileType {
     if (cpu_metric[recording] == nullptr && output::is_cpu_time(metric.name)) cpu_metric[recording] = &metric;
-    const std::string_view unit = metric.is_time() ? "nanoseconds" : "count";
+    const std::string_view unit = query::name_of(metric.unit);
     if (cpu_metric[recording] == &metric) return {"process_cpu", "cpu", unit};
     const std::string name = label_value(plain_name(metric.name));
-    return {name == kOffCpuType ? name : label_value("perf_" + name), name, unit};
+    return {metric.is_interval ? name : label_value("perf_" + name), name, unit, metric.is_interval};
   };
 
+  // A wait counts in each slice that it lasts through.
+  const std::vector<profile::Sample> samples =
+      query::split_intervals(profile_, [&](const profile::Sample& sample) {
+        const uint32_t recording = query::recording_of(profile_, sample.thread);
+        const uint64_t next = (slice_and_source(sample) >> 32U) + 1;
+        if (next == timelines_[recording].slices) return profile::kForever;
+        return profile_.recordings[recording].begin_ns + next * timelines_[recording].slice_ns();
+      });
   const query::MetricTable table = query::find_metrics(profile_);
   for (const query::Metric& metric : table.metrics) {
     const size_t first_batch = batches_.size();
-    for (const query::Bucket& bucket : query::tally(profile_, metric, slice_and_source)) {
+    for (const query::Bucket& bucket : query::tally(profile_, samples, metric, slice_and_source)) {
       const auto source = static_cast<uint32_t>(bucket.key);
       const uint32_t recording = sources_[source].recording;
       const uint64_t slice = bucket.key >> 32U;
@@ -148,7 +155,7 @@ void Pieces::make_rows() {
 
 std::string Pieces::encode(const Batch& batch, const Progress& from, size_t count) const {
   // Pyroscope's own name for waiting time has neither a count nor a period.
-  const bool is_sampled = batch.type.name != kOffCpuType;
+  const bool is_sampled = !batch.type.is_interval;
   output::PprofBuilder pprof(profile_, symbols_);
   if (is_sampled) pprof.add_sample_type("samples", "count");
   pprof.add_sample_type(batch.type.sample_type, batch.type.unit);

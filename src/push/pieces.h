@@ -57,6 +57,7 @@ class Pieces {
     std::string name;
     std::string sample_type;
     std::string_view unit;
+    bool is_interval = false;
   };
   // The rows of one event in one slice of one recording, which may share a pprof.
   struct Batch {

@@ -87,10 +87,11 @@ struct Count {
   Amount amount;
   double squared_weight = 0;
 
-  void add(uint64_t period) {
-    const auto weight = static_cast<double>(std::max<uint64_t>(period, 1));
-    amount += {1, std::max<uint64_t>(period, 1)};
-    squared_weight += weight * weight;
+  // Samples that were summed have about equal periods.
+  void add(const Amount& more) {
+    const auto weight = static_cast<double>(more.weight);
+    amount += more;
+    squared_weight += weight * weight / static_cast<double>(more.samples);
   }
 };
 
@@ -137,8 +138,8 @@ class Comparer {
                                 : symbols.at(profile_.stacks[sample.stack].location).front();
       std::vector<Count>& in_runs = counts_[result_.names.of_symbol[leaf]];
       in_runs.resize(totals_.size());
-      in_runs[run_of(sample)].add(sample.period);
-      totals_[run_of(sample)].add(sample.period);
+      in_runs[run_of(sample)].add(nonzero_amount_of(sample));
+      totals_[run_of(sample)].add(nonzero_amount_of(sample));
     }
   }
 

@@ -27,171 +27,239 @@ bool is_among(const std::vector<int64_t>& numbers, int64_t number) {
   return std::find(numbers.begin(), numbers.end(), number) != numbers.end();
 }
 
-// Keeps the samples whose property is accepted. `property_of` gives a small number, such as a thread's
-// ID, so that each is judged once.
-template <typename PropertyOf>
-Result<void> keep(Profile& profile, std::string_view what, PropertyOf property_of,
-                  const std::function<bool(uint32_t)>& accepts,
-                  const std::function<std::string(uint32_t)>& label_of) {
-  struct Verdict {
-    bool accepted = false;
-    uint64_t samples = 0;
-  };
-  absl::flat_hash_map<uint32_t, Verdict> verdicts;
-  std::erase_if(profile.samples, [&](const Sample& sample) {
-    const uint32_t property = property_of(sample);
-    Verdict& verdict = verdicts[property];
-    if (verdict.samples++ == 0) verdict.accepted = accepts(property);
-    return !verdict.accepted;
-  });
-  if (!profile.samples.empty()) return {};
+constexpr std::string_view kTime = "time";
+constexpr std::string_view kFunction = "function";
 
-  absl::flat_hash_map<std::string, uint64_t> by_name;
-  for (const auto& [property, verdict] : verdicts) by_name[label_of(property)] += verdict.samples;
+std::string list_largest(const std::map<std::string, uint64_t>& samples_by_name) {
   std::vector<std::pair<uint64_t, std::string>> ranked;
-  for (const auto& [name, samples] : by_name) ranked.emplace_back(samples, name.empty() ? "(none)" : name);
+  ranked.reserve(samples_by_name.size());
+  for (const auto& [name, samples] : samples_by_name)
+    ranked.emplace_back(samples, name.empty() ? "(none)" : name);
   std::sort(ranked.rbegin(), ranked.rend());
   constexpr size_t kListed = 8;
   std::string list;
   for (size_t i = 0; i < std::min(ranked.size(), kListed); ++i)
     list += (i ? ", " : "") + printable(ranked[i].second);
-  return fail("no sample matches the {} filter; there are samples for: {}{}", what, list,
-              ranked.size() > kListed ? ", ..." : "");
+  return list + (ranked.size() > kListed ? ", ..." : "");
 }
 
-Result<void> keep_tasks(Profile& profile, const Filter& filter) {
-  using Thread = profile::Thread;
-  using Process = profile::Process;
-  const auto by_thread = [&](std::string_view what, auto accepts, auto label_of) {
-    const auto on_thread = [&](auto function) {
-      return [&profile, function](uint32_t id) {
-        return function(profile.threads[id], profile.processes[profile.threads[id].process]);
-      };
-    };
-    return keep(
-        profile, what, [](const Sample& sample) { return sample.thread; }, on_thread(accepts),
-        on_thread(label_of));
-  };
-  if (!filter.pids.empty()) {
-    LOCUS_TRY(by_thread(
-        "PID", [&](const Thread&, const Process& process) { return is_among(filter.pids, process.pid); },
-        [](const Thread&, const Process& process) {
-          return fmt::format("{} ({})", process.pid, process.name);
-        }));
-  }
-  if (!filter.tids.empty()) {
-    LOCUS_TRY(by_thread(
-        "thread", [&](const Thread& thread, const Process&) { return is_among(filter.tids, thread.tid); },
-        [](const Thread& thread, const Process&) {
-          return fmt::format("{} ({})", thread.tid, thread.comm);
-        }));
-  }
-  if (!filter.comms.empty()) {
-    const auto accepts = [&](const Thread& thread, const Process& process) {
-      return any_matches(filter.comms, thread.comm) || any_matches(filter.comms, process.name) ||
-             (!thread.name.empty() && any_matches(filter.comms, thread.name));
-    };
-    LOCUS_TRY(by_thread("name", accepts, [](const Thread& thread, const Process&) { return thread.comm; }));
-  }
-  if (filter.containers.empty()) return {};
-  const auto accepts = [&](const Thread&, const Process& process) {
-    const auto is_start = [&](const std::string& start) { return process.container.starts_with(start); };
-    return !process.container.empty() &&
-           (any_matches(filter.containers, process.container) ||
-            std::any_of(filter.containers.begin(), filter.containers.end(), is_start));
-  };
-  return by_thread("container", accepts,
-                   [](const Thread&, const Process& process) { return process.container; });
-}
-
-Result<void> keep_label(Profile& profile, const std::string& key, const std::vector<std::string>& values) {
-  const auto accepts = [&](uint32_t id) {
-    return any_matches(values, label_value(profile.recordings[id], key));
-  };
-  return keep(
-      profile, "label", [&](const Sample& sample) { return recording_of(profile, sample.thread); }, accepts,
-      [&](uint32_t id) { return describe_labels(profile.recordings[id]); });
-}
-
-Result<void> keep_events(Profile& profile, const std::vector<std::string>& names) {
-  const MetricTable table = find_metrics(profile);
-  const auto label_of = [&](uint32_t event) { return table.metrics[table.of_event[event]].name; };
-  // An ordinary user's "cpu-clock" may have been recorded as "cpu-clock:u".
-  const auto is_exact = [&](const Metric& metric) { return any_matches(names, metric.name); };
-  const bool exact = std::any_of(table.metrics.begin(), table.metrics.end(), is_exact);
-  const auto accepts = [&](uint32_t event) {
-    const std::string name = label_of(event);
-    return any_matches(names, exact ? name : name.substr(0, name.rfind(':')));
-  };
-  return keep(
-      profile, "event", [](const Sample& sample) { return sample.event; }, accepts, label_of);
-}
-
-Result<void> keep_images(Profile& profile, const std::vector<std::string>& names) {
-  const auto image_of = [&](const Sample& sample) {
-    return sample.stack == kNone ? kNone : profile.locations[profile.stacks[sample.stack].location].image;
-  };
-  const auto label_of = [&](uint32_t image) {
-    return std::string(image == kNone ? "[unknown]" : short_image_name(profile.images[image].path));
-  };
-  const auto accepts = [&](uint32_t image) {
-    if (any_matches(names, label_of(image))) return true;
-    return image != kNone && (any_matches(names, profile.images[image].path) ||
-                              any_matches(names, profile.images[image].build_id));
-  };
-  return keep(profile, "image", image_of, accepts, label_of);
-}
-
-Result<void> keep_functions(Profile& profile, const std::vector<std::string>& names) {
-  const Symbols symbols(profile);
-  std::vector<bool> wanted(symbols.size());
-  for (const std::string& name : names) {
-    LOCUS_ASSIGN(const std::vector<SymbolId> found, symbols.find(name));
-    for (const SymbolId id : found) wanted[id] = true;
-  }
-  std::vector<bool> passes;
-  for (const profile::StackNode& node : profile.stacks) {
-    const std::span<const SymbolId> here = symbols.at(node.location);
-    passes.push_back((node.caller != kNone && passes[node.caller]) ||
-                     std::any_of(here.begin(), here.end(), [&](SymbolId id) { return wanted[id]; }));
-  }
-  std::erase_if(profile.samples,
-                [&](const Sample& sample) { return sample.stack == kNone || !passes[sample.stack]; });
-  if (profile.samples.empty()) return fail("'{}' is in no stack that the other filters leave", names.front());
-  return {};
-}
-
-Result<void> keep_time(Profile& profile, uint64_t from_ns, uint64_t to_ns) {
-  uint64_t first = profile::kForever;
-  uint64_t last = 0;
-  std::erase_if(profile.samples, [&](const Sample& sample) {
-    first = std::min(first, sample.time_ns);
-    last = std::max(last, sample.time_ns);
-    return sample.time_ns < from_ns || sample.time_ns >= to_ns;
-  });
-  if (!profile.samples.empty()) return {};
-  return fail("no sample matches the time filter; there are samples from {} to {}", format_duration(first),
-              format_duration(last));
+// A time of the filter on the clock of a recording that starts `shift_ns` later.
+uint64_t shifted(uint64_t time_ns, uint64_t shift_ns) {
+  return time_ns == profile::kForever ? time_ns : time_ns - std::min(time_ns, shift_ns);
 }
 
 }  // namespace
 
-Result<void> apply_filter(Profile& profile, const Filter& filter) {
-  if (profile.samples.empty()) return {};
-  if (!filter.events.empty()) LOCUS_TRY(keep_events(profile, filter.events));
-  for (const auto& [key, values] : filter.labels) LOCUS_TRY(keep_label(profile, key, values));
-  LOCUS_TRY(keep_tasks(profile, filter));
-  if (!filter.cpus.empty()) {
-    LOCUS_TRY(keep(
-        profile, "CPU", [](const Sample& sample) { return sample.cpu; },
-        [&](uint32_t cpu) { return is_among(filter.cpus, cpu); },
-        [](uint32_t cpu) { return cpu == kNone ? "" : std::to_string(cpu); }));
+SampleFilter::SampleFilter(Filter filter) : filter_(std::move(filter)), focuses_(filter_.functions.size()) {}
+
+SampleFilter::Outcome& SampleFilter::next_outcome(std::string_view what) {
+  if (next_outcome_ == outcomes_.size()) outcomes_.push_back({std::string(what)});
+  return outcomes_[next_outcome_++];
+}
+
+// Keeps the samples whose property is accepted. `property_of` gives a small number, such as a thread's
+// ID, so that each is judged once.
+template <typename PropertyOf>
+void SampleFilter::keep(Profile& part, std::string_view what, PropertyOf property_of,
+                        const std::function<bool(uint32_t)>& accepts,
+                        const std::function<std::string(uint32_t)>& label_of) {
+  constexpr size_t kMostOffers = 10'000;
+  struct Verdict {
+    bool accepted = false;
+    uint64_t samples = 0;
+  };
+  Outcome& outcome = next_outcome(what);
+  outcome.seen += part.samples.size();
+  absl::flat_hash_map<uint32_t, Verdict> verdicts;
+  std::erase_if(part.samples, [&](const Sample& sample) {
+    const uint32_t property = property_of(sample);
+    const auto [entry, is_new] = verdicts.try_emplace(property);
+    if (is_new) entry->second.accepted = accepts(property);
+    ++entry->second.samples;
+    return !entry->second.accepted;
+  });
+  outcome.kept += part.samples.size();
+  if (outcome.kept > 0 || outcome.offers.size() > kMostOffers) return;
+  for (const auto& [property, verdict] : verdicts) outcome.offers[label_of(property)] += verdict.samples;
+}
+
+void SampleFilter::keep_tasks(Profile& part) {
+  using Thread = profile::Thread;
+  using Process = profile::Process;
+  const auto by_thread = [&](std::string_view what, auto accepts, auto label_of) {
+    const auto on_thread = [&](auto function) {
+      return [&part, function](uint32_t id) {
+        return function(part.threads[id], part.processes[part.threads[id].process]);
+      };
+    };
+    keep(
+        part, what, [](const Sample& sample) { return sample.thread; }, on_thread(accepts),
+        on_thread(label_of));
+  };
+  if (!filter_.pids.empty()) {
+    by_thread(
+        "PID", [&](const Thread&, const Process& process) { return is_among(filter_.pids, process.pid); },
+        [](const Thread&, const Process& process) {
+          return fmt::format("{} ({})", process.pid, process.name);
+        });
   }
-  if (filter.from_ns > 0 || filter.to_ns != profile::kForever)
-    LOCUS_TRY(keep_time(profile, filter.from_ns, filter.to_ns));
-  if (!filter.images.empty()) LOCUS_TRY(keep_images(profile, filter.images));
-  if (!filter.functions.empty()) LOCUS_TRY(keep_functions(profile, filter.functions));
+  if (!filter_.tids.empty()) {
+    by_thread(
+        "thread", [&](const Thread& thread, const Process&) { return is_among(filter_.tids, thread.tid); },
+        [](const Thread& thread, const Process&) { return fmt::format("{} ({})", thread.tid, thread.comm); });
+  }
+  if (!filter_.comms.empty()) {
+    const auto accepts = [&](const Thread& thread, const Process& process) {
+      return any_matches(filter_.comms, thread.comm) || any_matches(filter_.comms, process.name) ||
+             (!thread.name.empty() && any_matches(filter_.comms, thread.name));
+    };
+    by_thread("name", accepts, [](const Thread& thread, const Process&) { return thread.comm; });
+  }
+  if (filter_.containers.empty()) return;
+  const auto accepts = [&](const Thread&, const Process& process) {
+    const auto is_start = [&](const std::string& start) { return process.container.starts_with(start); };
+    return !process.container.empty() &&
+           (any_matches(filter_.containers, process.container) ||
+            std::any_of(filter_.containers.begin(), filter_.containers.end(), is_start));
+  };
+  by_thread("container", accepts, [](const Thread&, const Process& process) { return process.container; });
+}
+
+void SampleFilter::keep_labels(Profile& part) {
+  for (const auto& label : filter_.labels) {
+    keep(
+        part, "label", [&](const Sample& sample) { return recording_of(part, sample.thread); },
+        [&](uint32_t id) { return any_matches(label.second, label_value(part.recordings[id], label.first)); },
+        [&](uint32_t id) { return describe_labels(part.recordings[id]); });
+  }
+}
+
+// An ordinary user's "cpu-clock" may have been recorded as "cpu-clock:u". That passes unless some profile
+// has the exact name.
+void SampleFilter::keep_events(Profile& part) {
+  const MetricTable table = find_metrics(part);
+  const auto label_of = [&](uint32_t event) { return table.metrics[table.of_event[event]].name; };
+  const auto is_exact = [&](const Metric& metric) { return any_matches(filter_.events, metric.name); };
+  if (std::any_of(table.metrics.begin(), table.metrics.end(), is_exact)) has_exact_event_ = true;
+  if (has_exact_event_ && kept_inexact_event_) needs_restart_ = true;
+  const auto accepts = [&](uint32_t event) {
+    const std::string name = label_of(event);
+    return any_matches(filter_.events, has_exact_event_ ? name : name.substr(0, name.rfind(':')));
+  };
+  keep(
+      part, "event", [](const Sample& sample) { return sample.event; }, accepts, label_of);
+  if (!has_exact_event_ && !part.samples.empty()) kept_inexact_event_ = true;
+}
+
+void SampleFilter::keep_images(Profile& part) {
+  const auto image_of = [&](const Sample& sample) {
+    return sample.stack == kNone ? kNone : part.locations[part.stacks[sample.stack].location].image;
+  };
+  const auto label_of = [&](uint32_t image) {
+    return std::string(image == kNone ? "[unknown]" : short_image_name(part.images[image].path));
+  };
+  const auto accepts = [&](uint32_t image) {
+    if (any_matches(filter_.images, label_of(image))) return true;
+    return image != kNone && (any_matches(filter_.images, part.images[image].path) ||
+                              any_matches(filter_.images, part.images[image].build_id));
+  };
+  keep(part, "image", image_of, accepts, label_of);
+}
+
+void SampleFilter::keep_functions(Profile& part) {
+  const Symbols symbols(part);
+  std::vector<bool> wanted(symbols.size());
+  for (size_t i = 0; i < focuses_.size(); ++i) {
+    Focus& focus = focuses_[i];
+    const SymbolMatch match = symbols.match(filter_.functions[i]);
+    if (match.fit > focus.fit) continue;
+    if (match.fit < focus.fit) {
+      if (focus.fit != Fit::none) needs_restart_ = true;
+      focus = {match.fit};
+    }
+    for (const SymbolId id : match.symbols) {
+      wanted[id] = true;
+      focus.candidates.emplace(symbols[id].name, symbols.qualified_label(id));
+    }
+  }
+  std::vector<bool> passes;
+  for (const profile::StackNode& node : part.stacks) {
+    const std::span<const SymbolId> here = symbols.at(node.location);
+    passes.push_back((node.caller != kNone && passes[node.caller]) ||
+                     std::any_of(here.begin(), here.end(), [&](SymbolId id) { return wanted[id]; }));
+  }
+  Outcome& outcome = next_outcome(kFunction);
+  outcome.seen += part.samples.size();
+  std::erase_if(part.samples,
+                [&](const Sample& sample) { return sample.stack == kNone || !passes[sample.stack]; });
+  outcome.kept += part.samples.size();
+}
+
+void SampleFilter::keep_time(Profile& part, std::span<const uint64_t> shifts) {
+  Outcome& outcome = next_outcome(kTime);
+  outcome.seen += part.samples.size();
+  keep_samples(part, [&](Sample& sample) {
+    const uint64_t shift = shifts.empty() ? 0 : shifts[recording_of(part, sample.thread)];
+    first_ns_ = std::min(first_ns_, sample.time_ns + shift);
+    last_ns_ = std::max(last_ns_, end_of(part, sample) + shift);
+    return clip(part, sample, shifted(filter_.from_ns, shift), shifted(filter_.to_ns, shift));
+  });
+  outcome.kept += part.samples.size();
+}
+
+void SampleFilter::apply(Profile& part, std::span<const uint64_t> shifts) {
+  next_outcome_ = 0;
+  if (!filter_.events.empty()) keep_events(part);
+  keep_labels(part);
+  keep_tasks(part);
+  if (!filter_.cpus.empty()) {
+    keep(
+        part, "CPU", [](const Sample& sample) { return sample.cpu; },
+        [&](uint32_t cpu) { return is_among(filter_.cpus, cpu); },
+        [](uint32_t cpu) { return cpu == kNone ? "" : std::to_string(cpu); });
+  }
+  if (filter_.has_time_range()) keep_time(part, shifts);
+  if (!filter_.images.empty()) keep_images(part);
+  if (!filter_.functions.empty()) keep_functions(part);
+}
+
+bool SampleFilter::may_pass(const profile::Recording& recording, uint64_t end_ns, uint64_t shift_ns) const {
+  for (const auto& [key, values] : filter_.labels) {
+    if (!any_matches(values, label_value(recording, key))) return false;
+  }
+  return recording.begin_ns < shifted(filter_.to_ns, shift_ns) && end_ns > shifted(filter_.from_ns, shift_ns);
+}
+
+void SampleFilter::restart() {
+  outcomes_.clear();
+  kept_inexact_event_ = false;
+  needs_restart_ = false;
+}
+
+Result<void> SampleFilter::check() const {
+  for (const Outcome& outcome : outcomes_) {
+    if (outcome.seen == 0) break;
+    if (outcome.what == kFunction) {
+      for (size_t i = 0; i < focuses_.size(); ++i)
+        LOCUS_TRY(check_unambiguous(filter_.functions[i], focuses_[i].candidates));
+    }
+    if (outcome.kept > 0) continue;
+    if (outcome.what == kFunction)
+      return fail("'{}' is in no stack that the other filters leave", filter_.functions.front());
+    if (outcome.what == kTime) {
+      return fail("no sample matches the time filter; there are samples from {} to {}",
+                  format_duration(first_ns_), format_duration(last_ns_));
+    }
+    return fail("no sample matches the {} filter; there are samples for: {}", outcome.what,
+                list_largest(outcome.offers));
+  }
   return {};
+}
+
+Result<void> apply_filter(Profile& profile, const Filter& filter) {
+  SampleFilter sample_filter(filter);
+  sample_filter.apply(profile);
+  return sample_filter.check();
 }
 
 void drop_inlined_frames(Profile& profile) {

@@ -17,13 +17,16 @@ class FirstAppearances {
     std::vector<uint32_t> next_sibling(stacks.size());
     uint32_t at = kNone;
     for (uint32_t id = 0; id < stacks.size(); ++id) {
-      next_sibling[id] = std::exchange(stacks[id].caller == kNone ? at : first_child[stacks[id].caller], id);
+      uint32_t& first = stacks[id].caller == kNone ? at : first_child[stacks[id].caller];
+      next_sibling[id] = first;
+      first = id;
     }
     std::vector<uint8_t> on_path(grouping.frames().size());
     while (at != kNone) {
       ranges_[at].first = groups_.size();
       for (const uint32_t group : grouping.frames_at(stacks[at].location)) {
-        if (std::exchange(on_path[group], 1) == 0) groups_.push_back(group);
+        if (on_path[group] == 0) groups_.push_back(group);
+        on_path[group] = 1;
       }
       ranges_[at].second = groups_.size();
       uint32_t next = first_child[at];
@@ -93,12 +96,71 @@ uint64_t count_recordings(const profile::Profile& profile, const Metric& metric)
 
 }  // namespace
 
-std::vector<Row> flat_rows(Grouping& grouping, const Metric& metric, bool by_total, bool with_spread) {
+std::vector<CallerTotal> find_caller_totals(const Grouping& grouping,
+                                            const std::function<uint32_t(const profile::Sample&)>& class_of) {
   const profile::Profile& profile = grouping.profile();
-  const std::vector<Bucket> buckets = tally(profile, metric, [&](const profile::Sample& sample) {
+  absl::flat_hash_map<uint64_t, const profile::Sample*> examples;
+  Metric every_event;
+  for (profile::EventId id = 0; id < profile.events.size(); ++id) every_event.events.push_back(id);
+  const std::vector<Bucket> buckets = tally(profile, every_event, [&](const profile::Sample& sample) {
+    return examples.try_emplace(class_of(sample), &sample).first->first;
+  });
+  const FirstAppearances first(grouping);
+  TrieWalker walker(profile);
+  std::vector<CallerTotal> totals;
+  // By group: an entry of `totals`, and what the leaves alone will add to the group's total.
+  std::vector<CallerTotal> of_group(grouping.frames().size());
+  std::vector<Amount> in_leaves(grouping.frames().size());
+  std::vector<uint32_t> used;
+  for (const Bucket& bucket : buckets) {
+    for (const TrieWalker::Visit& visit : walker.walk(bucket)) {
+      const profile::LocationId location = profile.stacks[visit.stack].location;
+      const std::span<const uint32_t> groups = grouping.frames_at(location);
+      for (const uint32_t group : first.of(visit.stack)) {
+        CallerTotal& total = of_group[group];
+        if (total.amount.samples == 0) {
+          used.push_back(group);
+          total.location = location;
+          total.frame =
+              static_cast<uint32_t>(std::find(groups.begin(), groups.end(), group) - groups.begin());
+        }
+        total.amount += visit.total;
+      }
+      if (visit.self.samples == 0) continue;
+      for (auto group = groups.begin(); group != groups.end(); ++group) {
+        if (std::find(groups.begin(), group, *group) == group) in_leaves[*group] += visit.self;
+      }
+    }
+    const profile::Sample& example = *examples[bucket.key];
+    for (const uint32_t group : used) {
+      const CallerTotal total = std::exchange(of_group[group], {});
+      const Amount own = std::exchange(in_leaves[group], {});
+      if (total.amount.samples == own.samples) continue;
+      totals.push_back({example.thread,
+                        example.cpu,
+                        example.event,
+                        total.location,
+                        total.frame,
+                        {total.amount.samples - own.samples, total.amount.weight - own.weight}});
+    }
+    used.clear();
+  }
+  return totals;
+}
+
+std::vector<Row> flat_rows(Grouping& grouping, const Metric& metric, bool by_total, bool with_spread,
+                           std::span<const CallerTotal> callers) {
+  const profile::Profile& profile = grouping.profile();
+  const auto key_of = [&](const profile::Sample& sample) {
     return uint64_t{grouping.task_of(sample)} << 32U |
            (with_spread ? recording_of(profile, sample.thread) : 0);
-  });
+  };
+  const std::vector<Bucket> buckets = tally(profile, metric, key_of);
+  absl::flat_hash_map<uint64_t, std::vector<const CallerTotal*>> callers_by_key;
+  for (const CallerTotal& caller : callers) {
+    if (std::binary_search(metric.events.begin(), metric.events.end(), caller.event))
+      callers_by_key[key_of({.thread = caller.thread, .cpu = caller.cpu})].push_back(&caller);
+  }
   const uint64_t recordings = with_spread ? count_recordings(profile, metric) : 1;
   const FirstAppearances first(grouping);
   TrieWalker walker(profile);
@@ -115,6 +177,11 @@ std::vector<Row> flat_rows(Grouping& grouping, const Metric& metric, bool by_tot
     }
     for (const TrieWalker::Visit& visit : walker.walk(*bucket)) {
       for (const uint32_t frame : first.of(visit.stack)) of_bucket[frame].total += visit.total;
+    }
+    for (const CallerTotal* caller : callers_by_key[bucket->key]) {
+      // Another file may since have given the location other names.
+      const std::span<const uint32_t> groups = grouping.frames_at(caller->location);
+      of_bucket[groups[std::min<size_t>(caller->frame, groups.size() - 1)]].total += caller->amount;
     }
     for (const Row& part : of_bucket.take()) {
       Row& row = of_task[part.frame];

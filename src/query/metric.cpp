@@ -7,12 +7,22 @@
 
 namespace locus::query {
 
+bool Metric::is_weighed_by_samples(Weighting weighting) const {
+  // An import may have no periods.
+  if (amount.weight == 0) return true;
+  return weighting == Weighting::automatic ? is_clock() : weighting == Weighting::samples;
+}
+
+uint64_t Metric::weigh(const Amount& part, Weighting weighting) const {
+  return is_weighed_by_samples(weighting) ? part.samples : part.weight;
+}
+
 MetricTable find_metrics(const profile::Profile& profile) {
   std::vector<Amount> amounts(profile.events.size());
   std::vector<std::vector<uint32_t>> recordings(profile.events.size());
   absl::flat_hash_set<std::pair<uint32_t, uint32_t>> seen;
   for (const profile::Sample& sample : profile.samples) {
-    amounts[sample.event] += {1, sample.period};
+    amounts[sample.event] += amount_of(sample);
     const uint32_t recording = profile.recordings.size() > 1 ? recording_of(profile, sample.thread) : 0;
     std::vector<uint32_t>& list = recordings[sample.event];
     if ((list.empty() || list.back() != recording) && seen.emplace(sample.event, recording).second) {

@@ -2,21 +2,9 @@
 // different rates. Two events of one recording are never one metric, even under one name.
 #pragma once
 
-#include "profile/model.h"
+#include "query/weight.h"
 
 namespace locus::query {
-
-// A number of samples, and the sum of their periods. That stops at UINT64_MAX, so no part exceeds its whole.
-struct Amount {
-  uint64_t samples = 0;
-  uint64_t weight = 0;
-
-  Amount& operator+=(const Amount& other) {
-    samples += other.samples;
-    if (__builtin_add_overflow(weight, other.weight, &weight)) weight = UINT64_MAX;
-    return *this;
-  }
-};
 
 struct Metric {
   std::string name;  // unique: a second "cycles" is "cycles#2"
@@ -28,6 +16,9 @@ struct Metric {
   bool is_time() const { return unit == profile::Unit::nanoseconds; }
   // True for timer samples, each of which stands for about the same time.
   bool is_clock() const { return is_time() && !is_interval; }
+  // One number for a part of this metric, for outputs that have room for only one.
+  uint64_t weigh(const Amount& part, Weighting weighting) const;
+  bool is_weighed_by_samples(Weighting weighting) const;
 };
 
 struct MetricTable {

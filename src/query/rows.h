@@ -23,9 +23,28 @@ struct Row {
   Spread total_spread;
 };
 
+// What is left of callers once stacks have been cut to their leaves to save memory: the amount that passed
+// through a group of frames, of the samples whose leaf location has no frame of that group.
+struct CallerTotal {
+  profile::ThreadId thread = 0;
+  uint32_t cpu = profile::kNone;
+  profile::EventId event = 0;
+  // One frame of the group, as an index into Grouping::frames_at().
+  profile::LocationId location = 0;
+  uint32_t frame = 0;
+  Amount amount;
+};
+
+// For the profile's samples. `class_of` gives samples that may be added up the same number; an entry has
+// the thread, CPU and event of one of them. A profile whose stacks are then cut to their leaves gives the
+// same flat rows, with these, as it did before.
+std::vector<CallerTotal> find_caller_totals(const Grouping& grouping,
+                                            const std::function<uint32_t(const profile::Sample&)>& class_of);
+
 // A sample counts once in a row's total, however often its stack passes through it. The rows are in
 // descending order of self, or of total. Spreads are worked out only on request.
-std::vector<Row> flat_rows(Grouping& grouping, const Metric& metric, bool by_total, bool with_spread);
+std::vector<Row> flat_rows(Grouping& grouping, const Metric& metric, bool by_total, bool with_spread,
+                           std::span<const CallerTotal> callers = {});
 
 // Depth first, the larger total first. With a task key, each task is a root.
 std::vector<Row> tree_rows(Grouping& grouping, const Metric& metric);

@@ -1,134 +1,48 @@
 #include "query/summary.h"
 
 #include <absl/container/flat_hash_map.h>
-#include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
 
 #include "base/text.h"
-#include "query/symbols.h"
 
 namespace locus::query {
 namespace {
 
-using profile::ImageKind;
 using profile::kNone;
 
-constexpr uint32_t kLargestStackCopy = 65528;
+// By stack: the image of its outermost frame.
+std::vector<profile::ImageId> find_root_images(const profile::Profile& profile) {
+  std::vector<profile::ImageId> images;
+  images.reserve(profile.stacks.size());
+  for (const profile::StackNode& node : profile.stacks)
+    images.push_back(node.caller == kNone ? profile.locations[node.location].image : images[node.caller]);
+  return images;
+}
 
-struct Advice {
-  std::string cause;
-  std::string remedy;
+bool has_symbol(const profile::Profile& profile, const profile::Location& location) {
+  return location.frame_count > 0 &&
+         !profile.functions[profile.frames_of(location).front().function].synthetic;
+}
+
+// The samples of one event that have the same trouble.
+struct Trouble {
+  Amount amount;
+  const profile::Sample* example = nullptr;
+
+  void add(const profile::Sample& sample) {
+    amount += amount_of(sample);
+    if (example == nullptr) example = &sample;
+  }
 };
 
-Advice explain_truncated(const profile::Recording& recording) {
-  if (recording.call_graph == "lbr")
-    return {"deeper than the CPU's branch record", "record with --call-graph dwarf"};
-  if (recording.call_graph == "fp") {
-    return {"deeper than the limit on frames",
-            "raise kernel.perf_event_max_stack, or record with --call-graph dwarf"};
-  }
-  if (recording.stack_size == 0)
-    return {"deeper than the limit on frames", "their inner frames are still right"};
-  if (recording.stack_size >= kLargestStackCopy) {
-    return {"the kernel's copy of the stack ended, at its limit of 64 KiB or at an untouched page",
-            recording.engine == "perf" ? "record as root for the bpf engine, or with --engine ptrace"
-                                       : "their inner frames are still right"};
-  }
-  return {
-      fmt::format("deeper than the {} bytes of stack that were copied", with_commas(recording.stack_size)),
-      recording.engine == "perf.data" ? "run perf record with --call-graph dwarf,65528"
-                                      : "record with a larger --stack-size, up to 64K"};
+bool outweighs(const Amount& a, const Amount& b) {
+  return std::tie(a.weight, a.samples) > std::tie(b.weight, b.samples);
 }
 
-Advice explain_stop(StackEnd end, const profile::Image* image, const profile::Recording& recording) {
-  if (image == nullptr) {
-    return {"they stop at an address in no known mapping",
-            recording.counters.lost_records > 0
-                ? "mapping events were lost: record at a lower rate (-F)"
-                : "look for a stack switch or assembly code in their last frames"};
-  }
-  const std::string_view name = short_image_name(image->path);
-  if (recording.call_graph == "fp") {
-    return {fmt::format("the chain of frame pointers ends in {}", name),
-            "build with -fno-omit-frame-pointer, or record with --call-graph dwarf"};
-  }
-  if (image->kind == ImageKind::anon) {
-    return {fmt::format("they stop in generated code, {}", name),
-            "have its runtime keep frame pointers, or write a jitdump with unwind records"};
-  }
-  if (!image->problem.empty()) {
-    return {fmt::format("{} could not be read ({})", name, image->problem),
-            recording.engine == "perf.data" ? "give the recorded machine's files with --sysroot"
-                                            : "record as a user who may read it"};
-  }
-  if (end == StackEnd::bad_frame) {
-    return {fmt::format("a frame of {} leads to no valid caller", name),
-            "it may switch stacks, or have assembly code with wrong unwind directives"};
-  }
-  const std::string& arch = image->arch.empty() ? recording.arch : image->arch;
-  const bool is_arm32 = arch.starts_with("arm") && arch != "arm64";
-  return {fmt::format("{} has no unwind information there", name),
-          fmt::format("build it with {}, or install its debug file",
-                      is_arm32 ? "-funwind-tables" : "-fasynchronous-unwind-tables")};
-}
-
-Advice explain(const profile::Profile& profile, const StackProblem& problem,
-               const profile::Recording& recording) {
-  if (problem.end == StackEnd::truncated) return explain_truncated(recording);
-  if (problem.end != StackEnd::not_unwound) {
-    return explain_stop(problem.end, problem.image == kNone ? nullptr : &profile.images[problem.image],
-                        recording);
-  }
-  if (recording.call_graph == "dwarf") {
-    return {"they came with no registers or stack to unwind", "their leaf frames are still right"};
-  }
-  return {fmt::format("the recording's call graph is '{}'", recording.call_graph),
-          "record with --call-graph dwarf"};
-}
-
-void find_stack_problems(const profile::Profile& profile, Summary& summary) {
-  std::vector<profile::ImageId> root_image;
-  root_image.reserve(profile.stacks.size());
-  for (const profile::StackNode& node : profile.stacks) {
-    root_image.push_back(node.caller == kNone ? profile.locations[node.location].image
-                                              : root_image[node.caller]);
-  }
-  absl::flat_hash_map<std::pair<StackEnd, profile::ImageId>, size_t> index;
-  std::vector<StackProblem>& problems = summary.stack_problems;
-  for (const profile::Sample& sample : profile.samples) {
-    if (sample.end == StackEnd::complete || sample.end == StackEnd::kernel_only) continue;
-    const bool has_culprit = sample.end == StackEnd::no_unwind_info || sample.end == StackEnd::bad_frame;
-    const profile::ImageId image = has_culprit && sample.stack != kNone ? root_image[sample.stack] : kNone;
-    const auto [entry, is_new] = index.try_emplace({sample.end, image}, problems.size());
-    if (is_new) {
-      StackProblem& problem = problems.emplace_back(StackProblem{sample.end, image});
-      Advice advice = explain(profile, problem, profile.recordings[recording_of(profile, sample.thread)]);
-      problem.cause = std::move(advice.cause);
-      problem.remedy = std::move(advice.remedy);
-    }
-    ++problems[entry->second].samples;
-  }
-  std::stable_sort(problems.begin(), problems.end(), [](auto& a, auto& b) { return a.samples > b.samples; });
-}
-
-void count_unnamed(const profile::Profile& profile, const std::vector<uint64_t>& by_stack, Summary& summary) {
-  std::vector<uint64_t> by_image(profile.images.size() + 1);  // the first is for no image
-  for (size_t stack = 0; stack < by_stack.size(); ++stack) {
-    if (by_stack[stack] == 0) continue;
-    const profile::Location& leaf = profile.locations[profile.stacks[stack].location];
-    if (leaf.frame_count > 0 && !profile.functions[profile.frames_of(leaf).front().function].synthetic)
-      continue;
-    by_image[leaf.image == kNone ? 0 : leaf.image + 1] += by_stack[stack];
-    summary.unnamed += by_stack[stack];
-  }
-  const auto most = std::max_element(by_image.begin(), by_image.end()) - by_image.begin();
-  summary.most_unnamed = static_cast<profile::ImageId>(most - 1);
-}
-
-void add_recordings(const profile::Profile& profile, Summary& summary) {
+void add_recordings(const std::vector<profile::Recording>& recordings, Summary& summary) {
   absl::flat_hash_set<std::string_view> notes;
-  for (const profile::Recording& recording : profile.recordings) {
+  for (const profile::Recording& recording : recordings) {
     add_counters(summary.counters, recording.counters);
     summary.finished = summary.finished && recording.finished;
     for (const std::string& note : recording.notes) {
@@ -137,7 +51,128 @@ void add_recordings(const profile::Profile& profile, Summary& summary) {
   }
 }
 
+Quality pool(const std::vector<EventSummary>& events) {
+  Quality pooled;
+  std::map<std::tuple<StackEnd, std::string_view, std::string_view>, size_t> index;
+  for (const EventSummary& event : events) {
+    for (size_t end = 0; end < pooled.stacks.size(); ++end) pooled.stacks[end] += event.quality.stacks[end];
+    pooled.unnamed += event.quality.unnamed;
+    for (const StackProblem& problem : event.quality.problems) {
+      const auto [entry, is_new] =
+          index.try_emplace({problem.end, problem.image, problem.advice.cause}, pooled.problems.size());
+      if (is_new) pooled.problems.push_back({problem.end, problem.image, problem.advice});
+      pooled.problems[entry->second].amount += problem.amount;
+    }
+  }
+  std::stable_sort(pooled.problems.begin(), pooled.problems.end(),
+                   [](const auto& a, const auto& b) { return a.amount.samples > b.amount.samples; });
+  return pooled;
+}
+
 }  // namespace
+
+Amount Quality::with_user_stack() const {
+  Amount sum;
+  for (size_t end = 0; end < stacks.size(); ++end) {
+    if (static_cast<StackEnd>(end) != StackEnd::kernel_only) sum += stacks[end];
+  }
+  return sum;
+}
+
+Summarizer::EventTally& Summarizer::tally_of(const Metric& metric, const profile::Profile& part) {
+  const auto [entry, is_new] = event_by_name_.try_emplace(metric.name, events_.size());
+  if (is_new)
+    events_.push_back({{{metric.name, metric.unit, metric.is_interval}, part.events[metric.events.front()]}});
+  EventSummary& summary = events_[entry->second].summary;
+  for (const profile::EventId id : metric.events) {
+    if (summary.event && sampling_of(*summary.event) != sampling_of(part.events[id])) summary.event.reset();
+  }
+  return events_[entry->second];
+}
+
+void Summarizer::add(const profile::Profile& part) {
+  const MetricTable table = find_metrics(part);
+  const std::vector<profile::ImageId> root_images = find_root_images(part);
+  std::vector<Quality> qualities(table.metrics.size());
+  absl::flat_hash_map<std::tuple<uint32_t, StackEnd, profile::ImageId>, Trouble> broken;
+  absl::flat_hash_map<std::pair<uint32_t, profile::ImageId>, Trouble> unnamed;
+  for (const profile::Sample& sample : part.samples) {
+    const uint32_t metric = table.of_event[sample.event];
+    qualities[metric].stacks[static_cast<size_t>(sample.end)] += amount_of(sample);
+    const profile::Location* leaf =
+        sample.stack == kNone ? nullptr : &part.locations[part.stacks[sample.stack].location];
+    if (leaf == nullptr || !has_symbol(part, *leaf))
+      unnamed[{metric, leaf ? leaf->image : kNone}].add(sample);
+    if (sample.end == StackEnd::complete || sample.end == StackEnd::kernel_only) continue;
+    const bool has_culprit = sample.end == StackEnd::no_unwind_info || sample.end == StackEnd::bad_frame;
+    broken[{metric, sample.end, has_culprit && leaf ? root_images[sample.stack] : kNone}].add(sample);
+  }
+
+  for (size_t metric = 0; metric < table.metrics.size(); ++metric) {
+    EventSummary& summary = tally_of(table.metrics[metric], part).summary;
+    summary.metric.amount += table.metrics[metric].amount;
+    for (size_t end = 0; end < kStackEndNames.size(); ++end)
+      summary.quality.stacks[end] += qualities[metric].stacks[end];
+  }
+  const auto image_of = [&](profile::ImageId id) { return id == kNone ? nullptr : &part.images[id]; };
+  const auto path_of = [&](profile::ImageId id) { return id == kNone ? "" : part.images[id].path; };
+  for (const auto& [key, trouble] : broken) {
+    const auto [metric, end, image] = key;
+    const Advice advice =
+        explain_stack_end(end, image_of(image), part.recordings[recording_of(part, trouble.example->thread)]);
+    auto& problems = tally_of(table.metrics[metric], part).problems;
+    problems.try_emplace({end, path_of(image), advice.cause}, StackProblem{end, path_of(image), advice})
+        .first->second.amount += trouble.amount;
+  }
+  for (const auto& [key, trouble] : unnamed) {
+    const auto [metric, image] = key;
+    auto& by_path = tally_of(table.metrics[metric], part).unnamed;
+    by_path.try_emplace(path_of(image), UnnamedCode{path_of(image), remedy_for_names(image_of(image))})
+        .first->second.amount += trouble.amount;
+  }
+  count_tasks(part);
+}
+
+void Summarizer::count_tasks(const profile::Profile& part) {
+  ++part_count_;
+  std::vector<uint8_t> sampled(part.threads.size());
+  for (const profile::Sample& sample : part.samples) sampled[sample.thread] = 1;
+  for (size_t id = 0; id < sampled.size(); ++id) {
+    if (sampled[id] == 0) continue;
+    const profile::Thread& thread = part.threads[id];
+    const profile::Process& process = part.processes[thread.process];
+    const std::string& series = part.recordings[process.recording].series;
+    const std::string identity =
+        joins_parts_ && !series.empty()
+            ? fmt::format("{} {} {} {}", series, process.pid, process.start_ns, process.name)
+            : fmt::format("{} {}", part_count_, thread.process);
+    processes_.insert(std::hash<std::string>()(identity));
+    threads_.insert(std::hash<std::string>()(fmt::format("{} {}", thread.tid, identity)));
+  }
+}
+
+Summary Summarizer::finish(const std::vector<profile::Recording>& recordings) const {
+  Summary summary{.processes = processes_.size(), .threads = threads_.size()};
+  add_recordings(recordings, summary);
+  for (const EventTally& tally : events_) {
+    EventSummary& event = summary.events.emplace_back(tally.summary);
+    Quality& quality = event.quality;
+    for (const auto& [key, problem] : tally.problems) quality.problems.push_back(problem);
+    std::stable_sort(quality.problems.begin(), quality.problems.end(),
+                     [](const auto& a, const auto& b) { return outweighs(a.amount, b.amount); });
+    for (const auto& [path, code] : tally.unnamed) {
+      quality.unnamed += code.amount;
+      if (outweighs(code.amount, quality.most_unnamed.amount)) quality.most_unnamed = code;
+    }
+    summary.samples += event.metric.amount.samples;
+    if (event.metric.amount.weight != UINT64_MAX) continue;
+    summary.notes.push_back(
+        fmt::format("the periods of {} add up to more than 64 bits hold, so its weights and shares are wrong",
+                    event.metric.name));
+  }
+  summary.pooled = pool(summary.events);
+  return summary;
+}
 
 void add_counters(profile::Counters& sum, const profile::Counters& more) {
   sum.lost += more.lost;
@@ -150,44 +185,9 @@ void add_counters(profile::Counters& sum, const profile::Counters& more) {
 }
 
 Summary summarize(const profile::Profile& profile) {
-  Summary summary{profile.samples.size(), find_metrics(profile).metrics};
-  add_recordings(profile, summary);
-  for (const Metric& metric : summary.metrics) {
-    if (metric.amount.weight != UINT64_MAX) continue;
-    summary.notes.push_back(
-        fmt::format("the periods of {} add up to more than 64 bits hold, so its weights and shares are wrong",
-                    metric.name));
-  }
-  std::vector<uint64_t> by_stack(profile.stacks.size());
-  std::vector<uint8_t> sampled(profile.threads.size());
-  for (const profile::Sample& sample : profile.samples) {
-    ++summary.stacks[static_cast<size_t>(sample.end)];
-    ++(sample.stack == kNone ? summary.unnamed : by_stack[sample.stack]);
-    sampled[sample.thread] = 1;
-  }
-  absl::flat_hash_set<profile::ProcessId> processes;
-  absl::flat_hash_set<std::pair<profile::ProcessId, int32_t>> threads;
-  for (size_t id = 0; id < sampled.size(); ++id) {
-    if (sampled[id] == 0) continue;
-    processes.insert(profile.threads[id].process);
-    threads.emplace(profile.threads[id].process, profile.threads[id].tid);
-  }
-  summary.processes = processes.size();
-  summary.threads = threads.size();
-  count_unnamed(profile, by_stack, summary);
-  if (summary.count(StackEnd::complete) < summary.with_user_stack()) find_stack_problems(profile, summary);
-  return summary;
-}
-
-std::string remedy_for_names(const profile::Profile& profile, profile::ImageId image) {
-  if (image == kNone) return "their addresses are in no known mapping";
-  const profile::Image& found = profile.images[image];
-  if (found.kind == ImageKind::anon) return "have its runtime write a perf map or a jitdump";
-  if (found.kind == ImageKind::kernel || found.kind == ImageKind::module) {
-    return "record as root, or with kernel.kptr_restrict=0";
-  }
-  if (!found.problem.empty()) return "it could not be read; give a copy of its file system with --sysroot";
-  return "give its debug file with --debug-dir, or record with DEBUGINFOD_URLS set";
+  Summarizer summarizer;
+  summarizer.add(profile);
+  return summarizer.finish(profile.recordings);
 }
 
 }  // namespace locus::query

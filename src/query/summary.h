@@ -1,8 +1,13 @@
-// What was recorded, and how far it can be trusted.
+// What was recorded, and how far it can be trusted. It is made of profiles that come one at a time, and
+// refers to none of them.
 #pragma once
 
-#include <array>
+#include <absl/container/flat_hash_set.h>
 
+#include <array>
+#include <map>
+
+#include "query/diagnosis.h"
 #include "query/metric.h"
 
 namespace locus::query {
@@ -10,36 +15,78 @@ namespace locus::query {
 // Stacks that are not whole, for one reason.
 struct StackProblem {
   StackEnd end = StackEnd::not_unwound;
-  profile::ImageId image = profile::kNone;  // where they stop, if that is to blame
-  uint64_t samples = 0;
-  std::string cause;
+  std::string image;  // the path of the image where they stop, if that is to blame
+  Advice advice;
+  Amount amount;
+};
+
+// Samples whose leaf has no symbol, in one image.
+struct UnnamedCode {
+  std::string image;  // empty for addresses in no mapping
   std::string remedy;
+  Amount amount;
+};
+
+// How good the stacks and names of some samples are.
+struct Quality {
+  std::array<Amount, kStackEndNames.size()> stacks{};
+  std::vector<StackProblem> problems;  // the largest first
+  Amount unnamed;
+  UnnamedCode most_unnamed;
+
+  const Amount& ending(StackEnd end) const { return stacks[static_cast<size_t>(end)]; }
+  // The samples that could have had a whole stack.
+  Amount with_user_stack() const;
+};
+
+struct EventSummary {
+  Metric metric;                        // with no event IDs
+  std::optional<profile::Event> event;  // unless it was recorded at several rates
+  Quality quality;
 };
 
 struct Summary {
   uint64_t samples = 0;
-  std::vector<Metric> metrics;
+  std::vector<EventSummary> events;
+  // Of all events together. Weights of different events do not add up, so only its samples mean anything.
+  Quality pooled;
   profile::Counters counters;  // over all recordings
   bool finished = true;
   // With samples.
   uint64_t processes = 0;
   uint64_t threads = 0;
-  std::array<uint64_t, kStackEndNames.size()> stacks{};
-  std::vector<StackProblem> stack_problems;  // the most frequent first
-  // Samples whose leaf has no symbol, and the image that has the most of them.
-  uint64_t unnamed = 0;
-  profile::ImageId most_unnamed = profile::kNone;
   std::vector<std::string> notes;
+};
 
-  uint64_t count(StackEnd end) const { return stacks[static_cast<size_t>(end)]; }
-  // The samples that could have had a whole stack.
-  uint64_t with_user_stack() const { return samples - count(StackEnd::kernel_only); }
+class Summarizer {
+ public:
+  // With `joins_parts`, a process that several parts of a rotating recording have counts once.
+  explicit Summarizer(bool joins_parts = false) : joins_parts_(joins_parts) {}
+
+  void add(const profile::Profile& part);
+  // `recordings` are those of all parts, joined or not.
+  Summary finish(const std::vector<profile::Recording>& recordings) const;
+
+ private:
+  struct EventTally {
+    EventSummary summary;
+    std::map<std::tuple<StackEnd, std::string, std::string>, StackProblem> problems;
+    std::map<std::string, UnnamedCode> unnamed;
+  };
+
+  EventTally& tally_of(const Metric& metric, const profile::Profile& part);
+  void count_tasks(const profile::Profile& part);
+
+  bool joins_parts_;
+  std::vector<EventTally> events_;
+  std::map<std::string, size_t> event_by_name_;
+  uint64_t part_count_ = 0;
+  // Hashes, since a week of recording has millions.
+  absl::flat_hash_set<uint64_t> processes_;
+  absl::flat_hash_set<uint64_t> threads_;
 };
 
 void add_counters(profile::Counters& sum, const profile::Counters& more);
 Summary summarize(const profile::Profile& profile);
-
-// How to get names for the code of an image, which may be none.
-std::string remedy_for_names(const profile::Profile& profile, profile::ImageId image);
 
 }  // namespace locus::query

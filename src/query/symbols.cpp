@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/text.h"
+#include "profile/format.h"
 
 namespace locus::query {
 namespace {
@@ -31,10 +32,28 @@ bool matches_unscoped(std::string_view name, std::string_view text) {
   return std::string_view(":. ").find(name[name.size() - text.size() - 1]) != std::string_view::npos;
 }
 
+bool fits(const Symbol& symbol, std::string_view text, Fit fit) {
+  switch (fit) {
+    case Fit::whole:
+      if (symbol.name.empty()) return text.empty() || text == "[unknown]";
+      if (!text.starts_with(symbol.name)) return false;
+      text.remove_prefix(symbol.name.size());
+      return text.empty() || (symbol.known_start && text == fmt::format("@{:#x}", symbol.known_start->value));
+    case Fit::without_parameters:
+      return without_parameters(symbol.name) == text;
+    case Fit::without_scope:
+      return matches_unscoped(symbol.name, text);
+    default:
+      return symbol.name.find(text) != std::string_view::npos;
+  }
+}
+
 }  // namespace
 
-std::string_view name_of(FrameKind kind) {
-  constexpr std::array<std::string_view, 6> kNames = {"native", "kernel", "java", "jit", "anon", "unknown"};
+std::string_view name_of(FrameKind kind, std::string_view language) {
+  constexpr std::array<std::string_view, 6> kNames = {"native", "kernel", "managed",
+                                                      "jit",    "anon",   "unknown"};
+  if (kind == FrameKind::managed && language == profile::kFirstLanguage) return profile::kFirstLanguage;
   return kNames[static_cast<size_t>(kind)];
 }
 
@@ -52,6 +71,8 @@ std::string_view short_image_name(std::string_view path) {
 }
 
 Symbols::Symbols(const profile::Profile& profile) : profile_(profile), symbols_(1) {
+  for (const std::string& language : profile.languages)
+    language_homes_.push_back(fmt::format("[{}]", language.empty() ? "managed" : language));
   absl::flat_hash_map<std::pair<std::string, std::string_view>, profile::ImageId> images;
   for (const profile::Image& image : profile.images) {
     const auto id = static_cast<profile::ImageId>(canonical_.size());
@@ -71,31 +92,38 @@ Symbols::Symbols(const profile::Profile& profile) : profile_(profile), symbols_(
     if (entry->second != function.start->value) entry->second = kSeveral;
   }
 
-  absl::flat_hash_map<std::tuple<std::string_view, profile::ImageId, FrameKind, uint64_t>, SymbolId> known;
-  known[{"", kNone, FrameKind::unknown, kSeveral}] = kNowhere;
+  absl::flat_hash_map<
+      std::tuple<std::string_view, profile::ImageId, FrameKind, uint64_t, profile::LanguageId>, SymbolId>
+      known;
+  known[{"", kNone, FrameKind::unknown, kSeveral, 0}] = kNowhere;
   const auto intern = [&](const Symbol& symbol) {
-    const auto [entry, is_new] = known.try_emplace(
-        {symbol.name, symbol.image, symbol.kind, symbol.start ? symbol.start->value : kSeveral},
-        symbols_.size());
+    const auto [entry, is_new] =
+        known.try_emplace({symbol.name, symbol.image, symbol.kind,
+                           symbol.start ? symbol.start->value : kSeveral, symbol.language},
+                          symbols_.size());
     if (is_new) symbols_.push_back(symbol);
     return entry->second;
   };
-  const auto symbol_of = [&](const profile::Function& function, FrameKind kind) {
+  const auto symbol_of = [&](const profile::Function& function, const profile::Location& location) {
+    const FrameKind kind = location.kind;
     const std::string_view name = profile.strings[function.name];
-    if (is_generated(kind)) return Symbol{name, kNone, kind};
+    if (is_generated(kind)) return Symbol{.name = name, .kind = kind, .language = location.language};
     const profile::ImageId image = canonical(function.image);
     const bool has_namesake = function.start && starts.at({image, name}) == kSeveral;
-    return Symbol{name, image, kind, function.synthetic, has_namesake ? function.start : std::nullopt};
+    return Symbol{name, image,         kind, function.synthetic, has_namesake ? function.start : std::nullopt,
+                  0,    function.start};
   };
 
   std::vector<SymbolId> of_function(profile.functions.size(), kNone);
   for (const profile::Location& location : profile.locations) {
     first_.push_back(ids_.size());
-    if (location.frame_count == 0) ids_.push_back(intern({"", canonical(location.image), location.kind}));
+    if (location.frame_count == 0)
+      ids_.push_back(
+          intern({.image = canonical(location.image), .kind = location.kind, .language = location.language}));
     for (const profile::SourceFrame& frame : profile.frames_of(location)) {
       SymbolId& id = of_function[frame.function];
-      if (id == kNone || symbols_[id].kind != location.kind) {
-        id = intern(symbol_of(profile.functions[frame.function], location.kind));
+      if (id == kNone || symbols_[id].kind != location.kind || symbols_[id].language != location.language) {
+        id = intern(symbol_of(profile.functions[frame.function], location));
       }
       ids_.push_back(id);
     }
@@ -118,40 +146,53 @@ std::string Symbols::standalone_label(SymbolId id) const {
 std::string_view Symbols::home(SymbolId id) const {
   const Symbol& symbol = symbols_[id];
   if (symbol.image != kNone) return profile_.images[symbol.image].path;
-  if (symbol.kind == FrameKind::managed) return "[java]";
+  if (symbol.kind == FrameKind::managed) return language_homes_[symbol.language];
   return symbol.kind == FrameKind::jit ? "[jit]" : "[unknown]";
 }
 
-Result<std::vector<SymbolId>> Symbols::find(std::string_view text) const {
-  const auto qualified = [this](SymbolId id) {
-    return fmt::format("{}:{}", short_image_name(home(id)), label(id));
-  };
-  const std::array<std::function<bool(SymbolId, std::string_view)>, 4> matchers = {
-      [this](SymbolId id, std::string_view name) { return symbols_[id].name == name || label(id) == name; },
-      [this](SymbolId id, std::string_view name) { return without_parameters(symbols_[id].name) == name; },
-      [this](SymbolId id, std::string_view name) { return matches_unscoped(symbols_[id].name, name); },
-      [this](SymbolId id, std::string_view name) {
-        return symbols_[id].name.find(name) != std::string_view::npos;
-      },
-  };
-  for (const auto& matches : matchers) {
+std::string Symbols::qualified_label(SymbolId id) const {
+  return fmt::format("{}:{}", short_image_name(home(id)), label(id));
+}
+
+std::string_view Symbols::kind_name(SymbolId id) const {
+  return name_of(symbols_[id].kind, profile_.languages[symbols_[id].language]);
+}
+
+SymbolMatch Symbols::match(std::string_view text) const {
+  for (const Fit fit : {Fit::whole, Fit::without_parameters, Fit::without_scope, Fit::part}) {
     std::vector<SymbolId> found;
     for (SymbolId id = 0; id < symbols_.size(); ++id) {
       const std::string_view image = short_image_name(home(id));
       const bool in_image = text.starts_with(image) && text.substr(image.size()).starts_with(':');
-      if (matches(id, text) || (in_image && matches(id, text.substr(image.size() + 1)))) found.push_back(id);
+      if (fits(symbols_[id], text, fit) ||
+          (in_image && fits(symbols_[id], text.substr(image.size() + 1), fit)))
+        found.push_back(id);
     }
-    if (found.empty()) continue;
-    const auto is_first = [&](SymbolId id) { return symbols_[id].name == symbols_[found[0]].name; };
-    if (std::all_of(found.begin(), found.end(), is_first)) return found;
-    constexpr size_t kListed = 10;
-    std::string list;
-    for (size_t i = 0; i < std::min(found.size(), kListed); ++i)
-      list += "\n" + printable(qualified(found[i]));
-    return fail("'{}' could be any of {} functions; give one in full:{}{}", text, found.size(), list,
-                found.size() > kListed ? "\n..." : "");
+    if (!found.empty()) return {fit, std::move(found)};
   }
-  return fail("no function in the profile matches '{}'; 'locus report --limit 0' lists them all", text);
+  return {};
+}
+
+Result<std::vector<SymbolId>> Symbols::find(std::string_view text) const {
+  SymbolMatch found = match(text);
+  std::set<std::pair<std::string, std::string>> candidates;
+  for (const SymbolId id : found.symbols) candidates.emplace(symbols_[id].name, qualified_label(id));
+  LOCUS_TRY(check_unambiguous(text, candidates));
+  return std::move(found.symbols);
+}
+
+Result<void> check_unambiguous(std::string_view text,
+                               const std::set<std::pair<std::string, std::string>>& candidates) {
+  if (candidates.empty())
+    return fail("no function in the profile matches '{}'; 'locus report --limit 0' lists them all", text);
+  if (candidates.begin()->first == candidates.rbegin()->first) return {};
+  constexpr size_t kListed = 10;
+  std::string list;
+  auto candidate = candidates.begin();
+  for (size_t i = 0; i < std::min(candidates.size(), kListed); ++i, ++candidate)
+    list += "\n" + printable(candidate->second);
+  return fail("'{}' could be any of {} functions; give one in full:{}{}", text, candidates.size(), list,
+              candidates.size() > kListed ? "\n..." : "");
 }
 
 }  // namespace locus::query

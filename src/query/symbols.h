@@ -2,6 +2,7 @@
 // and on its own, compiled anew by a JIT, or stored again in a long recording.
 #pragma once
 
+#include <set>
 #include <string_view>
 
 #include "base/result.h"
@@ -19,6 +20,16 @@ struct Symbol {
   bool synthetic = false;
   // Set only where it tells apart functions of one name in one image.
   std::optional<FileOffset> start;
+  profile::LanguageId language = 0;
+  std::optional<FileOffset> known_start;  // set wherever the profile has it
+};
+
+// How well a name that was asked for fits, from the best to none.
+enum class Fit : uint8_t { whole, without_parameters, without_scope, part, none };
+
+struct SymbolMatch {
+  Fit fit = Fit::none;
+  std::vector<SymbolId> symbols;  // all that fit so well
 };
 
 // Holds a reference to the profile.
@@ -44,11 +55,15 @@ class Symbols {
   std::string label(SymbolId id) const;
   // The label, but with the image for code that has no name: "[libc.so.6]".
   std::string standalone_label(SymbolId id) const;
-  // The image's path, or "[java]", "[jit]" or "[unknown]".
+  // The image's path, or the language as in "[java]", or "[jit]" or "[unknown]".
   std::string_view home(SymbolId id) const;
+  // "app:main"
+  std::string qualified_label(SymbolId id) const;
+  std::string_view kind_name(SymbolId id) const;
 
-  // Takes a whole name, one without its parameters or scope, or a part of one, in that order, after an
-  // optional "IMAGE:". Fails, listing candidates, unless the first kind of match to succeed gives one name.
+  // The symbols that fit `text` best. It may start with "IMAGE:".
+  SymbolMatch match(std::string_view text) const;
+  // The same, but fails, listing candidates, unless they all have one name.
   Result<std::vector<SymbolId>> find(std::string_view text) const;
 
  private:
@@ -57,9 +72,15 @@ class Symbols {
   std::vector<Symbol> symbols_;
   std::vector<SymbolId> ids_;
   std::vector<size_t> first_;
+  std::vector<std::string> language_homes_;
 };
 
-std::string_view name_of(profile::FrameKind kind);
+// Fails unless `text` has found exactly one name. `candidates` are the names, and their qualified labels.
+Result<void> check_unambiguous(std::string_view text,
+                               const std::set<std::pair<std::string, std::string>>& candidates);
+
+// As outputs spell it. Java's frames had a kind of their own before there were other languages.
+std::string_view name_of(profile::FrameKind kind, std::string_view language);
 // What makes two images the same, whatever their paths. Empty for anonymous memory, which has no double.
 std::string identity_of(const profile::Image& image);
 // The last part of a path; a name in brackets stays whole.

@@ -6,8 +6,8 @@
 
 namespace locus::query {
 
-std::vector<Bucket> tally(const profile::Profile& profile, const Metric& metric,
-                          const std::function<uint64_t(const profile::Sample&)>& key_of) {
+std::vector<Bucket> tally(const profile::Profile& profile, std::span<const profile::Sample> samples,
+                          const Metric& metric, const KeyOfSample& key_of) {
   std::vector<uint8_t> wanted(profile.events.size());
   for (const profile::EventId event : metric.events) wanted[event] = 1;
   // Most stacks are seen in one bucket only, so each stack has a slot for the first that uses it.
@@ -15,20 +15,22 @@ std::vector<Bucket> tally(const profile::Profile& profile, const Metric& metric,
   struct Slot {
     uint64_t key = 0;
     Amount amount;
+
+    bool is_free() const { return amount.samples == 0 && amount.weight == 0; }
   };
   std::vector<Slot> slots(profile.stacks.size() + 1);
   absl::flat_hash_map<std::pair<uint64_t, profile::StackId>, Amount> others;
-  for (const profile::Sample& sample : profile.samples) {
+  for (const profile::Sample& sample : samples) {
     if (wanted[sample.event] == 0) continue;
     const uint64_t key = key_of(sample);
     Slot& slot = slots[static_cast<profile::StackId>(sample.stack + 1)];
-    if (slot.amount.samples == 0) slot.key = key;
-    (slot.key == key ? slot.amount : others[{key, sample.stack}]) += {1, sample.period};
+    if (slot.is_free()) slot.key = key;
+    (slot.key == key ? slot.amount : others[{key, sample.stack}]) += amount_of(sample);
   }
 
   absl::flat_hash_map<uint64_t, std::vector<StackAmount>> by_key;
   for (size_t i = 0; i < slots.size(); ++i) {
-    if (slots[i].amount.samples > 0)
+    if (!slots[i].is_free())
       by_key[slots[i].key].push_back({static_cast<profile::StackId>(i - 1), slots[i].amount});
   }
   for (const auto& [place, amount] : others) by_key[place.first].push_back({place.second, amount});

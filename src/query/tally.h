@@ -18,9 +18,15 @@ struct Bucket {
   std::vector<StackAmount> stacks;
 };
 
+using KeyOfSample = std::function<uint64_t(const profile::Sample&)>;
+
 // In the order of their keys.
-std::vector<Bucket> tally(const profile::Profile& profile, const Metric& metric,
-                          const std::function<uint64_t(const profile::Sample&)>& key_of);
+std::vector<Bucket> tally(const profile::Profile& profile, std::span<const profile::Sample> samples,
+                          const Metric& metric, const KeyOfSample& key_of);
+inline std::vector<Bucket> tally(const profile::Profile& profile, const Metric& metric,
+                                 const KeyOfSample& key_of) {
+  return tally(profile, profile.samples, metric, key_of);
+}
 
 // Visits the part of the stack trie that a bucket uses, in time proportional to that part.
 class TrieWalker {

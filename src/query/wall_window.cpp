@@ -17,10 +17,9 @@ std::optional<WallWindow> wall_span(const profile::Profile& profile) {
 }
 
 bool cut_to_window(profile::Profile& profile, const WallWindow& window) {
-  std::erase_if(profile.samples, [&](const profile::Sample& sample) {
-    const uint64_t time =
-        profile.recordings[recording_of(profile, sample.thread)].start_unix_ns + sample.time_ns;
-    return time < window.begin || time >= window.end;
+  keep_samples(profile, [&](profile::Sample& sample) {
+    const uint64_t zero = profile.recordings[recording_of(profile, sample.thread)].start_unix_ns;
+    return clip(profile, sample, std::max(window.begin, zero) - zero, std::max(window.end, zero) - zero);
   });
   bool reaches_in = !profile.samples.empty();
   for (profile::Recording& recording : profile.recordings) {

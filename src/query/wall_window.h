@@ -14,7 +14,7 @@ struct WallWindow {
 // From the start of the first recording to the end of the last. Empty if one does not say when it was made.
 std::optional<WallWindow> wall_span(const profile::Profile& profile);
 
-// Drops the samples outside the window, and shortens the recordings to it. Counts of losses stay whole.
+// Drops what lies outside the window, of intervals and recordings too. Counts of losses stay whole.
 // False if no recording reaches into it.
 bool cut_to_window(profile::Profile& profile, const WallWindow& window);
 

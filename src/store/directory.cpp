@@ -6,7 +6,7 @@
 #include "profile/reader.h"
 #include "profile/series_files.h"
 
-namespace locus::cli {
+namespace locus::store {
 namespace {
 
 Result<std::vector<std::string>> choose_names(const std::string& directory, const Warn& warn) {
@@ -45,6 +45,7 @@ Result<std::vector<ListedProfile>> list_profiles(const std::string& directory, c
     }
     ListedProfile profile{path, {}, profile::is_being_written(*file)};
     if (profile::time_of_series_file(name) && !first->series.empty()) {
+      profile.part = *first;
       profile.span.begin = first->start_unix_ns + first->begin_ns;
       const auto last = last_of_series.find(first->series);
       if (last != last_of_series.end() && last->second.second == first->start_unix_ns)
@@ -57,4 +58,4 @@ Result<std::vector<ListedProfile>> list_profiles(const std::string& directory, c
   return listed;
 }
 
-}  // namespace locus::cli
+}  // namespace locus::store

@@ -8,7 +8,7 @@
 #include "base/wall_clock.h"
 #include "query/summary.h"
 
-namespace locus::query {
+namespace locus::store {
 namespace {
 
 using profile::kForever;
@@ -24,7 +24,7 @@ Recording join_recordings(const std::vector<const Recording*>& parts) {
   size_t seams = 0;
   for (size_t i = 1; i < parts.size(); ++i) {
     const Recording& part = *parts[i];
-    add_counters(whole.counters, part.counters);
+    query::add_counters(whole.counters, part.counters);
     whole.finished = whole.finished && part.finished;
     whole.notes.insert(whole.notes.end(), part.notes.begin(), part.notes.end());
     const uint64_t previous_end = end_of(*parts[i - 1]);
@@ -40,7 +40,8 @@ Recording join_recordings(const std::vector<const Recording*>& parts) {
 
 class Joiner {
  public:
-  explicit Joiner(Profile& profile) : profile_(profile), parts_(std::exchange(profile.recordings, {})) {}
+  Joiner(Profile& profile, std::span<query::CallerTotal> callers)
+      : profile_(profile), callers_(callers), parts_(std::exchange(profile.recordings, {})) {}
 
   void join() {
     join_series();
@@ -110,6 +111,10 @@ class Joiner {
       ids.push_back(entry->second);
     }
     for (profile::Sample& sample : profile_.samples) sample.thread = ids[sample.thread];
+    for (profile::SampleDetails& details : profile_.details) {
+      if (details.second_thread != profile::kNone) details.second_thread = ids[details.second_thread];
+    }
+    for (query::CallerTotal& caller : callers_) caller.thread = ids[caller.thread];
   }
 
   void share_time_zero() {
@@ -139,6 +144,7 @@ class Joiner {
   }
 
   Profile& profile_;
+  std::span<query::CallerTotal> callers_;
   const std::vector<Recording> parts_;
   std::vector<uint32_t> recording_ids_;   // by part
   std::vector<uint64_t> recording_ends_;  // by new ID
@@ -147,9 +153,10 @@ class Joiner {
 
 }  // namespace
 
-void join_parts(Profile& merged) {
+void join_parts(Profile& merged, std::span<query::CallerTotal> callers) {
   const auto is_part = [](const Recording& recording) { return !recording.series.empty(); };
-  if (std::count_if(merged.recordings.begin(), merged.recordings.end(), is_part) > 1) Joiner(merged).join();
+  if (std::count_if(merged.recordings.begin(), merged.recordings.end(), is_part) > 1)
+    Joiner(merged, callers).join();
 }
 
-}  // namespace locus::query
+}  // namespace locus::store

@@ -1,12 +1,12 @@
 // Puts the parts of rotating recordings together again.
 #pragma once
 
-#include "profile/model.h"
+#include "query/rows.h"
 
-namespace locus::query {
+namespace locus::store {
 
 // Makes one recording of the parts of each series, in which a process, thread or mapping appears once,
 // and gives all series the time 0 of the earliest. Other recordings stay as they are.
-void join_parts(profile::Profile& merged);
+void join_parts(profile::Profile& merged, std::span<query::CallerTotal> callers = {});
 
-}  // namespace locus::query
+}  // namespace locus::store

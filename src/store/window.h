@@ -1,28 +1,26 @@
-// --since and --until.
+// The stretch of wall-clock time that --since and --until ask for.
 #pragma once
 
 #include "base/wall_clock.h"
-#include "cli/command.h"
 #include "query/wall_window.h"
 
-namespace locus::cli {
+namespace locus::store {
 
-class WindowOptions {
+class Window {
  public:
-  void add_options(std::vector<Option>& options);
-  bool is_given() const { return !since_text_.empty() || !until_text_.empty(); }
-  Result<void> parse();
+  Window() = default;
+  Window(std::optional<Moment> since, std::optional<Moment> until) : since_(since), until_(until) {}
+
+  bool is_given() const { return since_ || until_; }
   // Tells of the time that an input covers. The first input decides which day a time of day is on.
   Result<query::WallWindow> window_for(const query::WallWindow& span);
   Failure nothing_recorded() const;
 
  private:
-  std::string since_text_;
-  std::string until_text_;
   std::optional<Moment> since_;
   std::optional<Moment> until_;
   std::optional<query::WallWindow> window_;
   query::WallWindow covered_;
 };
 
-}  // namespace locus::cli
+}  // namespace locus::store

@@ -13,6 +13,7 @@
 #include "profile/write_profile.h"
 #include "query/filter.h"
 #include "store/merger.h"
+#include "store/summer.h"
 #include "support.h"
 
 namespace locus::fuzz {
@@ -78,10 +79,13 @@ void show_view(const Profile& shown, const query::Comparison* comparison, Sink& 
 }
 
 void merge_and_compare(const Profile& part, Sink& out) {
-  query::Merger merger;
+  store::Merger merger;
   if (!merger.add(part) || !merger.add(part)) return;
   const Profile merged = merger.take();
   require(merged.samples.size() == 2 * part.samples.size(), "a merge keeps every sample");
+  store::Summer summer({.keys = {query::Key::function}, .stacks = store::Sums::Stacks::totals, .room = 1});
+  if (!summer.add(part) || !summer.add(part)) return;
+  require(query::count_samples(summer.take()) == merged.samples.size(), "a sum counts every sample");
   const query::Symbols symbols(merged);
   const size_t recordings = part.recordings.size();
   const auto comparison =
@@ -107,8 +111,8 @@ void use(Profile& loaded, uint8_t choice, Sink& out) {
                                    output::export_svg};
   switch (choice % 16) {
     case 0:
-      output::write_info_text(loaded, 80, out);
-      return output::write_info_json(loaded, out);
+      output::write_info_text(loaded, query::summarize(loaded), 80, out);
+      return output::write_info_json(loaded, query::summarize(loaded), out);
     case 1:
       return show_report(loaded, {.spread = true, .max_rows = 5, .width = 60}, out);
     case 2:
@@ -129,7 +133,7 @@ void use(Profile& loaded, uint8_t choice, Sink& out) {
     case 8:
       return write_and_read_again(loaded);
     default:
-      std::ignore = kExports.at(choice % 16 - 9)(loaded, out);
+      std::ignore = kExports.at(choice % 16 - 9)(loaded, {}, out);
   }
 }
 

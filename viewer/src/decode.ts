@@ -1,6 +1,6 @@
 // Reads the profile that src/output/html/view_data.cpp put into the page.
 
-export type Kind = "native" | "kernel" | "java" | "jit" | "anon" | "unknown";
+export type Kind = "native" | "kernel" | "java" | "managed" | "jit" | "anon" | "unknown";
 
 export interface Func {
   name: string;
@@ -8,9 +8,12 @@ export interface Func {
   kind: Kind;
 }
 
+export type Unit = "count" | "nanoseconds" | "bytes";
+
 export interface EventInfo {
   name: string;
-  isTime: boolean;
+  unit: Unit;
+  isInterval: boolean;
 }
 
 export interface Line {
@@ -70,10 +73,10 @@ interface Names {
   quality: string;
   summary: {
     samples: number;
-    unnamed: number;
     lost: number;
     finished: boolean;
-    stacks: { complete: number; kernel_only: number };
+    /** The shares are by weight, and null where there is nothing to take a share of. */
+    events: { name: string; whole_percent: number | null; unnamed_percent: number | null }[];
   };
   nodes: number;
   leaves: number;
@@ -176,7 +179,7 @@ export async function loadProfile(): Promise<Profile> {
   const names = JSON.parse(new TextDecoder().decode(json)) as Names;
   const numbers = new Numbers(columns);
   const stacks = readStacks(numbers, names.nodes);
-  const tracks = names.tracks.map((info) => readTrack(numbers, info, names.events[info.event].name === "off-cpu"));
+  const tracks = names.tracks.map((info) => readTrack(numbers, info, names.events[info.event].isInterval));
   const leafNode = numbers.column(names.leaves);
   const leafLine = numbers.column(names.leaves);
   const duration = tracks.reduce((last, track) => Math.max(last, endOf(track)), 1);

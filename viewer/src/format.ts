@@ -1,6 +1,6 @@
 // Numbers and names for people.
 
-import type { Func } from "./decode";
+import type { Func, Unit } from "./decode";
 
 const withCommas = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
 
@@ -8,9 +8,14 @@ export function formatCount(count: number, noun: string): string {
   return `${withCommas.format(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-/** Nanoseconds, or a number of events. */
-export function formatWeight(weight: number, isTime: boolean): string {
-  const units = isTime ? [" ns", " µs", " ms", " s"] : ["", " k", " M", " G", " T"];
+const SCALES: Record<Unit, string[]> = {
+  count: ["", " k", " M", " G", " T"],
+  nanoseconds: [" ns", " µs", " ms", " s"],
+  bytes: [" B", " kB", " MB", " GB", " TB"],
+};
+
+export function formatWeight(weight: number, of: Unit): string {
+  const units = SCALES[of];
   const size = Math.abs(weight);
   if (size < 0.5) return "0";
   const unit = Math.max(0, Math.min(Math.floor(Math.log10(size / 0.9995) / 3), units.length - 1));

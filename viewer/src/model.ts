@@ -49,7 +49,7 @@ export class Model {
   }
 
   get event(): EventInfo {
-    return this.profile.events.at(this.state.event) ?? { name: "", isTime: false };
+    return this.profile.events.at(this.state.event) ?? { name: "", unit: "count", isInterval: false };
   }
 
   get showsAfter(): boolean {
@@ -70,7 +70,7 @@ export class Model {
   }
 
   format(weight: number): string {
-    return formatWeight(weight, this.event.isTime);
+    return formatWeight(weight, this.event.unit);
   }
 
   weights(isAfter = this.showsAfter): Weights {

@@ -139,7 +139,7 @@ export class Timeline {
     const { duration } = this.model.profile;
     const bins = new Float64Array(count);
     const perMicrosecond = count / duration;
-    const perWeight = this.model.event.isTime ? perMicrosecond / 1000 : 0;
+    const perWeight = this.model.event.unit === "nanoseconds" ? perMicrosecond / 1000 : 0;
     for (const { times, periods, leaves, holdsWaits } of row.tracks) {
       for (let i = 0; i < times.length; i++) {
         if (marked && marked[leaves[i]] === 0) continue;
@@ -158,7 +158,7 @@ export class Timeline {
     const count = width / BIN_WIDTH;
     const all = model.cached(`bins ${row.label}`, [row, count], () => this.binsOf(row, count));
     // A full row is one busy CPU for a thread's time, and else the row's own peak.
-    const oneCpu = model.event.isTime ? (model.profile.duration * 1000) / count : 0;
+    const oneCpu = model.event.unit === "nanoseconds" ? (model.profile.duration * 1000) / count : 0;
     const full = row.only && oneCpu > 0 ? oneCpu : Math.max(oneCpu, ...all);
     const drawBins = (bins: Float64Array, colour: string) => {
       context.fillStyle = themeColour(colour);
@@ -192,7 +192,7 @@ export class Timeline {
     context.fillStyle = themeColour("dim");
     for (let time = 0; this.xOf(time) < this.width - 45; time += step) {
       context.fillRect(Math.round(this.xOf(time)), 4, 1, AXIS_HEIGHT);
-      context.fillText(formatWeight(time * 1000, true), this.xOf(time) + 4, AXIS_HEIGHT / 2 + 1);
+      context.fillText(formatWeight(time * 1000, "nanoseconds"), this.xOf(time) + 4, AXIS_HEIGHT / 2 + 1);
     }
   }
 

@@ -20,20 +20,20 @@ export function viewsOf(profile: Profile): View[] {
   return VIEWS.filter((view) => view !== "lines" || !profile.comparison);
 }
 
-function qualityBadge({ summary }: Profile, update: Update): HTMLElement {
-  const { samples, stacks, lost, unnamed, finished } = summary;
-  const possible = samples - stacks.kernel_only;
+/** Describes the samples of one event. */
+function fillBadge(badge: HTMLElement, { summary }: Profile, eventName: string): void {
+  const { samples, lost, finished } = summary;
+  const event = summary.events.find(({ name }) => name === eventName);
+  const whole = event?.whole_percent ?? null;
+  const unnamed = event?.unnamed_percent ?? 0;
   const doubts = [
     lost > 0 ? `${formatShare(lost, lost + samples)} lost` : "",
-    unnamed > samples / 20 ? `${formatShare(unnamed, samples)} without symbols` : "",
+    unnamed > 5 ? `${formatShare(unnamed, 100)} without symbols` : "",
     finished ? "" : "unfinished",
   ].filter((doubt) => doubt !== "");
-  const whole = possible > 0 ? `${formatShare(stacks.complete, possible)} whole stacks` : "no user stacks";
-  const badge = button([whole, ...doubts].join(" · "), "The recording's quality, with its reasons", () => {
-    update({ view: "quality" });
-  });
-  badge.className = doubts.length === 0 && stacks.complete >= 0.95 * possible ? "badge good" : "badge doubtful";
-  return badge;
+  const stacks = whole === null ? "no user stacks" : `${formatShare(whole, 100)} whole stacks`;
+  badge.textContent = [stacks, ...doubts].join(" · ");
+  badge.className = doubts.length === 0 && (whole ?? 100) >= 95 ? "badge good" : "badge doubtful";
 }
 
 /** The groups of tracks that share an ID, the heaviest first. */
@@ -60,6 +60,9 @@ export class Toolbar {
   private readonly process = this.menu("Process", (process) => ({ process, thread: NONE }));
   private readonly thread = this.menu("Thread", (thread) => ({ thread }));
   private readonly side = this.menu("Side", (after) => ({ side: after ? "" : "before" }));
+  private readonly badge = button("", "The recording's quality, with its reasons", () => {
+    this.update({ view: "quality" });
+  });
   private readonly chips = div("chips");
   private readonly found = span("found");
   private readonly tabButtons = new Map<View, HTMLElement>();
@@ -75,7 +78,7 @@ export class Toolbar {
       {},
       element("b", {}, "locus"),
       element("h1", { title: profile.title }, profile.title),
-      qualityBadge(profile, update),
+      this.badge,
       ...(profile.comparison ? [this.side] : [this.event, this.process, this.thread]),
       button("◐", "Light or dark (t)", commands.toggleTheme),
       button("?", "Keys (?)", commands.showHelp),
@@ -102,6 +105,7 @@ export class Toolbar {
     const { view, search, event, process, thread, side } = model.state;
     model.cached("menus", [event, process, thread, side], () => {
       this.fillMenus();
+      fillBadge(this.badge, model.profile, model.event.name);
     });
     for (const [each, tab] of this.tabButtons) tab.ariaSelected = String(each === view);
     if (this.search.value !== search) this.search.value = search;
@@ -148,7 +152,7 @@ export class Toolbar {
       button(`${text} ×`, "Remove", () => {
         this.update(undo);
       });
-    const range = `${formatWeight(from * 1000, true)} to ${formatWeight(to * 1000, true)}`;
+    const range = `${formatWeight(from * 1000, "nanoseconds")} to ${formatWeight(to * 1000, "nanoseconds")}`;
     const isGraph = view === "flame" || view === "inverted";
     const relation = view === "flame" ? "callees" : "callers";
     return [

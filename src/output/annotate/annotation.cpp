@@ -17,7 +17,7 @@ std::vector<LeafAmounts> count_leaves(const profile::Profile& profile, const que
   std::vector<LeafAmounts> leaves(table.metrics.size());
   for (const profile::Sample& sample : profile.samples) {
     if (sample.stack != kNone)
-      leaves[table.of_event[sample.event]][profile.stacks[sample.stack].location] += {1, sample.period};
+      leaves[table.of_event[sample.event]][profile.stacks[sample.stack].location] += query::amount_of(sample);
   }
   return leaves;
 }

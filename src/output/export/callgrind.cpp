@@ -47,7 +47,8 @@ class CallgrindWriter {
     query::SymbolId current = profile::kNone;
     for (const auto& [site, cost] : sites) {
       const auto& [function, line, callee] = site;
-      if (std::exchange(current, function) != function) write_position("", function);
+      if (current != function) write_position("", function);
+      current = function;
       if (callee != profile::kNone) {
         write_position("c", callee);
         out_.print("calls={} 0\n", cost.calls);
@@ -86,8 +87,8 @@ class CallgrindWriter {
       cost.amounts.resize(metrics_.size());
       cost.calls += stack.amount.samples;
       // Readers add up the calls to a function for its inclusive cost, so only the outermost carries any.
-      if (i == 0 || std::exchange(last_seen_[callee], stack_count_) != stack_count_)
-        cost.amounts[metric] += stack.amount;
+      if (i == 0 || last_seen_[callee] != stack_count_) cost.amounts[metric] += stack.amount;
+      if (i > 0) last_seen_[callee] = stack_count_;
     }
   }
 
@@ -101,7 +102,9 @@ class CallgrindWriter {
       std::replace_if(
           name.begin(), name.end(), [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
       if (name.empty() || std::isalpha(static_cast<unsigned char>(name[0])) == 0) name.insert(0, "e");
-      out_.print("event: {} : {}{}\n", name, printable(metric.name), metric.is_time() ? " (ns)" : "");
+      constexpr std::array<std::string_view, 3> kUnits = {"", " (ns)", " (bytes)"};
+      out_.print("event: {} : {}{}\n", name, printable(metric.name),
+                 kUnits[static_cast<size_t>(metric.unit)]);
       events += fmt::format(" {0} {0}_samples", name);
       totals.push_back(metric.amount);
     }
@@ -136,7 +139,7 @@ class CallgrindWriter {
 
 }  // namespace
 
-Result<void> export_callgrind(const profile::Profile& profile, Sink& out) {
+Result<void> export_callgrind(const profile::Profile& profile, const ExportOptions& /*options*/, Sink& out) {
   CallgrindWriter(profile, out).write();
   return {};
 }

@@ -13,7 +13,7 @@
 namespace locus::output {
 namespace {
 
-// In the order of FrameKind.
+// In the order of FrameKind. With managed frames other than Java's, the profile's languages follow.
 constexpr std::array<std::pair<std::string_view, std::string_view>, 6> kFirefoxCategories = {
     {{"Native", "blue"},
      {"Kernel", "orange"},
@@ -63,12 +63,24 @@ class FirefoxTrack {
   FirefoxTrack(const profile::Profile& profile, const query::Symbols& symbols)
       : profile_(profile), symbols_(symbols) {}
 
-  void write_tables(const std::vector<const profile::Sample*>& samples, JsonWriter& json) {
-    ColumnTable(json, "samples", samples)
-        .column("stack", [this](auto* sample) { return stack_of(sample->stack); })
-        .column("time", [](auto* sample) { return in_ms(sample->time_ns); })
-        .member("weight", "null")
-        .member("weightType", R"("samples")");
+  void write_samples(const std::vector<const profile::Sample*>& samples, const query::Metric& metric,
+                     query::Weighting weighting, JsonWriter& json) {
+    ColumnTable table(json, "samples", samples);
+    table.column("stack", [this](auto* sample) { return stack_of(sample->stack); })
+        .column("time", [](auto* sample) { return in_ms(sample->time_ns); });
+    if (metric.is_weighed_by_samples(weighting)) {
+      table.member("weight", "null").member("weightType", R"("samples")");
+    } else if (metric.is_time()) {
+      table.column("weight", [](auto* sample) { return in_ms(sample->period); })
+          .member("weightType", R"("tracing-ms")");
+    } else {
+      table.column("weight", [](auto* sample) { return sample->period; })
+          .member("weightType", metric.unit == profile::Unit::bytes ? R"("bytes")" : R"("samples")");
+    }
+  }
+
+  // After write_samples(), which finds what is used.
+  void write_tables(JsonWriter& json) {
     ColumnTable(json, "stackTable", stacks_.values())
         .column("prefix", [](auto& stack) { return id_or_null(stack.first); })
         .column("frame", [](auto& stack) { return stack.second; })
@@ -124,7 +136,11 @@ class FirefoxTrack {
     return location == profile::kNone ? std::span(&query::Symbols::kNowhere, 1) : symbols_.at(location);
   }
   query::SymbolId symbol_of(const Frame& frame) const { return symbols_at(frame.first)[frame.second]; }
-  int category(const Frame& frame) const { return static_cast<int>(symbols_[symbol_of(frame)].kind); }
+  int category(const Frame& frame) const {
+    const query::SymbolId id = symbol_of(frame);
+    if (symbols_.kind_name(id) != "managed") return static_cast<int>(symbols_[id].kind);
+    return static_cast<int>(kFirefoxCategories.size()) + symbols_[id].language;
+  }
   profile::SourceFrame source(const Frame& frame) const {
     return frame.first == profile::kNone ? profile::SourceFrame{}
                                          : source_of(profile_, frame.first, frame.second);
@@ -202,7 +218,16 @@ void write_firefox_meta(const profile::Profile& profile, JsonWriter& json) {
     json.key(flag).boolean(true);
   }
   json.key("markerSchema").raw("[]").key("categories").begin_array();
-  for (const auto& [name, color] : kFirefoxCategories) {
+  std::vector<std::pair<std::string_view, std::string_view>> categories(kFirefoxCategories.begin(),
+                                                                        kFirefoxCategories.end());
+  const auto is_other_language = [&](const profile::Location& location) {
+    return query::name_of(location.kind, profile.languages[location.language]) == "managed";
+  };
+  if (std::any_of(profile.locations.begin(), profile.locations.end(), is_other_language)) {
+    for (const std::string& language : profile.languages)
+      categories.emplace_back(language.empty() ? std::string_view("Managed") : language, "green");
+  }
+  for (const auto& [name, color] : categories) {
     json.begin_object()
         .key("name")
         .text(name)
@@ -241,7 +266,7 @@ class UniqueIds {
 
 }  // namespace
 
-Result<void> export_firefox(const profile::Profile& profile, Sink& out) {
+Result<void> export_firefox(const profile::Profile& profile, const ExportOptions& options, Sink& out) {
   const query::Symbols symbols(profile);
   const query::MetricTable table = query::find_metrics(profile);
   std::map<std::tuple<profile::ProcessId, int32_t, uint32_t>, std::vector<const profile::Sample*>> tracks;
@@ -273,7 +298,9 @@ Result<void> export_firefox(const profile::Profile& profile, Sink& out) {
         .key("registerTime")
         .number(in_ms(process.start_ns));
     json.key("processShutdownTime").null().key("unregisterTime").null();
-    FirefoxTrack(profile, symbols).write_tables(samples, json);
+    FirefoxTrack track(profile, symbols);
+    track.write_samples(samples, table.metrics[metric], options.weighting, json);
+    track.write_tables(json);
     json.end_object();
   }
   json.end_array().end_object();

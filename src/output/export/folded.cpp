@@ -1,4 +1,4 @@
-// Folded stacks for flame graphs: "root;caller;leaf COUNT". With several events, each is a root.
+// Folded stacks for flame graphs: "root;caller;leaf WEIGHT". With several events, each is a root.
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
@@ -52,7 +52,7 @@ class FoldedTrie {
 
 }  // namespace
 
-Result<void> export_folded(const profile::Profile& profile, Sink& out) {
+Result<void> export_folded(const profile::Profile& profile, const ExportOptions& options, Sink& out) {
   const query::Symbols symbols(profile);
   FoldedTrie trie;
   std::vector<uint32_t> name_of_symbol;
@@ -68,18 +68,19 @@ Result<void> export_folded(const profile::Profile& profile, Sink& out) {
   const uint32_t nowhere = trie.child(profile::kNone, name_of_symbol[query::Symbols::kNowhere]);
 
   const query::MetricTable table = query::find_metrics(profile);
-  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint64_t> counts;
+  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, query::Amount> amounts;
   for (const profile::Sample& sample : profile.samples) {
-    ++counts[{table.of_event[sample.event],
-              sample.stack == profile::kNone ? nowhere : node_of_stack[sample.stack]}];
+    amounts[{table.of_event[sample.event],
+             sample.stack == profile::kNone ? nowhere : node_of_stack[sample.stack]}] +=
+        query::amount_of(sample);
   }
-  std::vector<std::pair<std::pair<uint32_t, uint32_t>, uint64_t>> lines(counts.begin(), counts.end());
-  std::sort(lines.begin(), lines.end());
+  std::vector<std::pair<std::pair<uint32_t, uint32_t>, query::Amount>> lines(amounts.begin(), amounts.end());
+  std::sort(lines.begin(), lines.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
   const bool several_events = !lines.empty() && lines.front().first.first != lines.back().first.first;
-  for (const auto& [key, count] : lines) {
+  for (const auto& [key, amount] : lines) {
     if (several_events) out.print("{};", folded_name(table.metrics[key.first].name));
     trie.write_path(key.second, out);
-    out.print(" {}\n", count);
+    out.print(" {}\n", table.metrics[key.first].weigh(amount, options.weighting));
   }
   return {};
 }

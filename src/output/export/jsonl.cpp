@@ -9,13 +9,15 @@ namespace locus::output {
 namespace {
 
 std::string address_members(const profile::Profile& profile, const profile::Location& location) {
-  const std::string_view kind = query::name_of(location.kind);
+  const std::string& language = profile.languages[location.language];
+  const std::string kind = fmt::format(
+      R"("kind":"{}","language":{})", query::name_of(location.kind, language), json_string_or_null(language));
   if (location.image == profile::kNone) {
-    return fmt::format(R"("kind":"{}","image":null,"offset":null,"vma":null,"address":"{:#x}")", kind,
+    return fmt::format(R"({},"image":null,"offset":null,"vma":null,"address":"{:#x}")", kind,
                        location.offset.value);
   }
   const std::optional<Vma> vma = profile.vma_of(location);
-  return fmt::format(R"("kind":"{}","image":{},"offset":"{:#x}","vma":{})", kind,
+  return fmt::format(R"({},"image":{},"offset":"{:#x}","vma":{})", kind,
                      json_string(profile.images[location.image].path), location.offset.value,
                      vma ? fmt::format("\"{:#x}\"", vma->value) : "null");
 }
@@ -58,28 +60,54 @@ std::string thread_members(const profile::Profile& profile, const profile::Threa
   return json;
 }
 
+std::string attribute_members(const profile::Profile& profile, const profile::SampleDetails& details) {
+  std::string json;
+  for (const profile::Attribute& attribute : profile.attributes_of(details)) {
+    json += fmt::format("{}{}:{}", json.empty() ? "" : ",", json_string(profile.strings[attribute.key]),
+                        attribute.text == profile::kNone ? std::to_string(attribute.number)
+                                                         : json_string(profile.strings[attribute.text]));
+  }
+  return json;
+}
+
 }  // namespace
 
-Result<void> export_jsonl(const profile::Profile& profile, Sink& out) {
+Result<void> export_jsonl(const profile::Profile& profile, const ExportOptions& /*options*/, Sink& out) {
   const query::MetricTable table = query::find_metrics(profile);
   std::vector<std::string> events;
   events.reserve(table.of_event.size());
   for (const uint32_t metric : table.of_event) events.push_back(json_string(table.metrics[metric].name));
   std::vector<std::string> threads(profile.threads.size());
   std::vector<std::string> locations(profile.locations.size());
+  const auto write_frames = [&](profile::StackId leaf) {
+    for (profile::StackId at = leaf; at != profile::kNone; at = profile.stacks[at].caller) {
+      const profile::LocationId id = profile.stacks[at].location;
+      if (locations[id].empty()) locations[id] = frame_objects(profile, profile.locations[id]);
+      if (at != leaf) out.write(",");
+      out.write(locations[id]);
+    }
+    out.write("]");
+  };
+  const auto write_details = [&](const profile::SampleDetails& details) {
+    if (details.attribute_count > 0)
+      out.print(R"(,"attributes":{{{}}})", attribute_members(profile, details));
+    if (details.second_stack == profile::kNone && details.second_thread == profile::kNone) return;
+    out.write(R"(,"second_stack":{)");
+    if (details.second_thread != profile::kNone)
+      out.print("{},", thread_members(profile, profile.threads[details.second_thread]));
+    out.write(R"("frames":[)");
+    write_frames(details.second_stack);
+    out.write("}");
+  };
   for (const profile::Sample& sample : profile.samples) {
     std::string& thread = threads[sample.thread];
     if (thread.empty()) thread = thread_members(profile, profile.threads[sample.thread]);
     out.print(R"({{"time_ns":{},{},"cpu":{},"event":{},"period":{},"stack":"{}","frames":[)", sample.time_ns,
               thread, sample.cpu == profile::kNone ? "null" : std::to_string(sample.cpu),
               events[sample.event], sample.period, name_of(sample.end));
-    for (profile::StackId at = sample.stack; at != profile::kNone; at = profile.stacks[at].caller) {
-      const profile::LocationId id = profile.stacks[at].location;
-      if (locations[id].empty()) locations[id] = frame_objects(profile, profile.locations[id]);
-      if (at != sample.stack) out.write(",");
-      out.write(locations[id]);
-    }
-    out.write("]}\n");
+    write_frames(sample.stack);
+    if (sample.details != profile::kNone) write_details(profile.details[sample.details]);
+    out.write("}\n");
   }
   return {};
 }

@@ -10,7 +10,7 @@
 
 namespace locus::output {
 
-Result<void> export_offsets(const profile::Profile& profile, Sink& out) {
+Result<void> export_offsets(const profile::Profile& profile, const ExportOptions& /*options*/, Sink& out) {
   using Place = std::tuple<profile::ImageId, profile::EventId, uint64_t>;
   const query::Symbols symbols(profile);
   absl::flat_hash_map<Place, query::Amount> amounts;
@@ -21,7 +21,7 @@ Result<void> export_offsets(const profile::Profile& profile, Sink& out) {
       if (leaf.image != profile::kNone)
         place = {symbols.canonical(leaf.image), sample.event, leaf.offset.value};
     }
-    amounts[place] += {1, sample.period};
+    amounts[place] += query::amount_of(sample);
   }
   std::vector<std::pair<Place, query::Amount>> rows(amounts.begin(), amounts.end());
   std::sort(rows.begin(), rows.end(), [](const auto& a, const auto& b) { return a.first < b.first; });

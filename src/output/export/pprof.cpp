@@ -11,15 +11,16 @@ namespace {
 
 // Each metric has two values in every sample, its count and its weight, so none is added to another.
 void add_pprof_metric(PprofBuilder& pprof, const profile::Profile& profile,
-                      const std::vector<query::Metric>& all, size_t index) {
+                      const std::vector<query::Metric>& all, size_t index, query::Weighting weighting) {
   const query::Metric& metric = all[index];
   const bool is_only = all.size() == 1;
   const std::string type = is_only && is_cpu_time(metric.name) ? "cpu" : metric.name;
-  const std::string_view unit = metric.is_time() ? "nanoseconds" : "count";
-  pprof.add_sample_type(is_only ? "samples" : metric.name + "_samples", "count");
+  const std::string_view unit = query::name_of(metric.unit);
+  const std::string count_type = is_only ? "samples" : metric.name + "_samples";
+  pprof.add_sample_type(count_type, "count");
   pprof.add_sample_type(type, unit);
   if (index == 0) {
-    pprof.set_default_type(type);
+    pprof.set_default_type(weighting == query::Weighting::samples ? count_type : type);
     pprof.set_period(type, unit, metric.amount.weight / std::max<uint64_t>(metric.amount.samples, 1));
   }
   std::vector<uint64_t> values(all.size() * 2);
@@ -51,11 +52,11 @@ void add_pprof_metric(PprofBuilder& pprof, const profile::Profile& profile,
 
 }  // namespace
 
-Result<void> export_pprof(const profile::Profile& profile, Sink& out) {
+Result<void> export_pprof(const profile::Profile& profile, const ExportOptions& options, Sink& out) {
   const query::Symbols symbols(profile);
   PprofBuilder pprof(profile, symbols);
   const std::vector<query::Metric> all = query::find_metrics(profile).metrics;
-  for (size_t i = 0; i < all.size(); ++i) add_pprof_metric(pprof, profile, all, i);
+  for (size_t i = 0; i < all.size(); ++i) add_pprof_metric(pprof, profile, all, i, options.weighting);
   pprof.add_comment(profile.recordings.front().target);
   uint64_t duration = 0;
   for (const profile::Recording& recording : profile.recordings) duration += recording.counters.duration_ns;

@@ -18,6 +18,9 @@ constexpr double kGlyphWidth = 6.7;
 constexpr size_t kBoxHeight = 16;
 constexpr size_t kTitleHeight = 40;
 
+// What the width of a box shows.
+using Width = uint64_t query::Amount::*;
+
 struct FlameBox {
   uint32_t node = 0;
   double x = 0;
@@ -28,6 +31,7 @@ struct FlameBox {
 struct FlameGraph {
   query::Metric metric;
   std::vector<FlameBox> boxes;  // the lowest first
+  Width width = &query::Amount::weight;
 
   size_t height(const FlameTree& tree) const {
     return kTitleHeight + (tree.nodes[boxes.back().node].depth + 1) * kBoxHeight;
@@ -36,12 +40,12 @@ struct FlameGraph {
 
 // Callees stand on their caller in the order of their names, so that two pictures can be compared.
 std::vector<FlameBox> lay_out_boxes(const FlameTree& tree, const query::Symbols& symbols,
-                                    std::vector<query::Amount> totals) {
+                                    std::vector<query::Amount> totals, Width figure) {
   for (size_t node = totals.size(); node-- > 1;) totals[tree.nodes[node].parent] += totals[node];
   std::vector<FlameBox> boxes;
   for (uint32_t node = 0; node < totals.size(); ++node) {
     const double width =
-        kGraphWidth * static_cast<double>(totals[node].weight) / static_cast<double>(totals[0].weight);
+        kGraphWidth * static_cast<double>(totals[node].*figure) / static_cast<double>(totals[0].*figure);
     if (node == 0 || width >= kNarrowestBox) boxes.push_back({node, kSideMargin, width, totals[node]});
   }
   const auto order = [&](const FlameBox& box) {
@@ -76,7 +80,8 @@ void write_flame_graph(const FlameGraph& graph, const FlameTree& tree, const que
     const std::string name = box.node == 0 ? "all" : printable(symbols.standalone_label(node.function));
     const size_t y = top + graph.height(tree) - (node.depth + 1) * kBoxHeight;
     out.print("<g><title>{} ({}, {}, {}{})</title>", markup_text(name),
-              format_share(box.amount.weight, whole.weight), format_weight(graph.metric, box.amount.weight),
+              format_share(box.amount.*graph.width, whole.*graph.width),
+              format_weight(graph.metric, box.amount.weight),
               count_of(box.amount.samples, "sample", "samples"), node.inlined ? ", inlined" : "");
     out.print(R"(<rect x="{:.2f}" y="{}" width="{:.2f}" height="{}" fill="{}"/>)", box.x, y,
               box.width > 2 ? box.width - 0.6 : box.width, kBoxHeight - 1,
@@ -105,7 +110,9 @@ std::string markup_text(std::string_view text) {
   return markup;
 }
 
-Result<void> export_svg(const profile::Profile& profile, Sink& out) {
+Result<void> export_svg(const profile::Profile& profile, const ExportOptions& options, Sink& out) {
+  const Width width =
+      options.weighting == query::Weighting::samples ? &query::Amount::samples : &query::Amount::weight;
   const query::Symbols symbols(profile);
   const FlameTree tree = build_flame_tree(profile, symbols);
   const query::MetricTable table = query::find_metrics(profile);
@@ -116,9 +123,9 @@ Result<void> export_svg(const profile::Profile& profile, Sink& out) {
     std::vector<query::Amount> own(tree.nodes.size());
     for (const profile::Sample& sample : profile.samples) {
       if (table.of_event[sample.event] == metric)
-        own[tree.leaf_of(sample)] += {1, std::max<uint64_t>(sample.period, 1)};
+        own[tree.leaf_of(sample)] += query::nonzero_amount_of(sample);
     }
-    graphs.push_back({table.metrics[metric], lay_out_boxes(tree, symbols, std::move(own))});
+    graphs.push_back({table.metrics[metric], lay_out_boxes(tree, symbols, std::move(own), width), width});
     height += graphs.back().height(tree);
   }
 

@@ -45,12 +45,13 @@ Result<void> write_data_element(std::string_view id, std::string_view data, Sink
 }  // namespace
 
 Result<ViewQuality> describe_quality(const profile::Profile& profile) {
+  const query::Summary summary = query::summarize(profile);
   ViewQuality quality;
   LOCUS_ASSIGN(quality.text,
-               captured_output([&](Sink& out) { write_info_text(profile, kNoWidthLimit, out); }));
+               captured_output([&](Sink& out) { write_info_text(profile, summary, kNoWidthLimit, out); }));
   LOCUS_ASSIGN(quality.json, captured_output([&](Sink& out) {
                  JsonWriter json(out);
-                 write_summary_members(profile, query::summarize(profile), json.begin_object());
+                 write_summary_members(profile, summary, json.begin_object());
                  json.end_object();
                }));
   return quality;

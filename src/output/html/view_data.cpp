@@ -70,7 +70,11 @@ class ViewEncoder {
     json.key("events").begin_array();
     for (const query::Metric& metric : metrics_.metrics) {
       json.begin_object().key("name").text(printable(metric.name));
-      json.key("isTime").boolean(metric.is_time()).end_object();
+      json.key("unit")
+          .text(query::name_of(metric.unit))
+          .key("isInterval")
+          .boolean(metric.is_interval)
+          .end_object();
     }
     json.end_array();
     write_tracks(json);
@@ -128,7 +132,7 @@ class ViewEncoder {
     }
     uint64_t last_period = 0;
     for (const profile::Sample* sample : track.samples) {
-      const uint64_t period = std::max<uint64_t>(sample->period, 1);
+      const uint64_t period = query::nonzero_amount_of(*sample).weight;
       put(period == last_period ? 0 : period);
       last_period = period;
     }
@@ -162,7 +166,7 @@ class ViewEncoder {
                                  : query::CommonFunction{symbols_.standalone_label(function), function};
       json.begin_object().key("name").text(printable(named.name));
       json.key("image").text(printable(query::short_image_name(symbols_.home(named.example))));
-      json.key("kind").text(query::name_of(symbols_[named.example].kind)).end_object();
+      json.key("kind").text(symbols_.kind_name(named.example)).end_object();
     }
     json.end_array();
   }

@@ -136,7 +136,7 @@ void write_diff_json(const Comparison& comparison, const query::Symbols& symbols
   };
   JsonWriter json(out);
   json.begin_object().key("event").text(comparison.metric.name);
-  json.key("unit").text(comparison.metric.is_time() ? "nanoseconds" : "count");
+  json.key("unit").text(query::name_of(comparison.metric.unit));
   json.key("confidence").number(0.95).key("drift_percent").number(comparison.drift * 100).key("fail_above");
   options.fail_above ? json.number(*options.fail_above) : json.null();
   json.key("failed").boolean(std::any_of(comparison.functions.begin(), comparison.functions.end(), fails));
@@ -148,7 +148,7 @@ void write_diff_json(const Comparison& comparison, const query::Symbols& symbols
   for (const query::FunctionChange& each : std::span(comparison.functions).first(shown)) {
     const query::CommonFunction& function = comparison.names.functions[each.function];
     json.begin_object().key("function").text(function.name);
-    json.key("kind").text(query::name_of(symbols[function.example].kind));
+    json.key("kind").text(symbols.kind_name(function.example));
     json.key("samples_before").number(each.samples_before).key("samples_after").number(each.samples_after);
     write_estimate(each.self, json.key("self_weight"));
     write_estimate(each.share, json.key("self_percent"));

@@ -68,7 +68,7 @@ std::string task_value(Field field, const query::Grouping& grouping, const query
 std::string frame_value(Field field, const query::Grouping& grouping, const query::FrameGroup& frame) {
   const profile::Profile& profile = grouping.profile();
   const query::Symbols& symbols = grouping.symbols();
-  if (field == Field::kind) return std::string(query::name_of(symbols[frame.symbol].kind));
+  if (field == Field::kind) return std::string(symbols.kind_name(frame.symbol));
   if (frame.location == profile::kNone) return "";
   const profile::Location& location = profile.locations[frame.location];
   const std::optional<Vma> vma = field == Field::vma ? profile.vma_of(location) : std::nullopt;

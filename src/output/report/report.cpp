@@ -33,7 +33,7 @@ double percent_of(const query::Amount& part, const query::Metric& metric) {
 }
 
 Result<Report> make_report(query::Grouping& grouping, const ReportOptions& options,
-                           const query::Summary& summary) {
+                           const query::Summary& summary, std::span<const query::CallerTotal> callers) {
   Report report{grouping, options, summary};
   std::vector<query::SymbolId> callees;
   if (options.view == View::callers && summary.samples > 0) {
@@ -44,7 +44,7 @@ Result<Report> make_report(query::Grouping& grouping, const ReportOptions& optio
     if (metric.amount.samples == 0) continue;
     Section& section = report.sections.emplace_back(Section{std::move(metric)});
     section.rows = options.view == View::flat
-                       ? query::flat_rows(grouping, section.metric, options.by_total, options.spread)
+                       ? query::flat_rows(grouping, section.metric, options.by_total, options.spread, callers)
                    : options.view == View::tree ? query::tree_rows(grouping, section.metric)
                                                 : query::caller_rows(grouping, section.metric, callees);
     any_row = any_row || !section.rows.empty();

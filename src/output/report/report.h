@@ -37,7 +37,7 @@ struct Report {
 };
 
 Result<Report> make_report(query::Grouping& grouping, const ReportOptions& options,
-                           const query::Summary& summary);
+                           const query::Summary& summary, std::span<const query::CallerTotal> callers = {});
 
 // Of the metric's weight; of its samples where a recording has no periods.
 double percent_of(const query::Amount& part, const query::Metric& metric);

@@ -104,7 +104,9 @@ class SectionText {
   std::vector<const char*> figure_titles() const {
     if (is_tree()) return {"Total", "Self"};
     std::vector<const char*> titles = {"Self", "Total", "Samples"};
-    if (!has_totals()) titles = {"Share", "Samples", section_.metric.is_time() ? "Time" : "Events"};
+    constexpr std::array kWeightTitles = {"Events", "Time", "Bytes"};  // by unit
+    if (!has_totals())
+      titles = {"Share", "Samples", kWeightTitles[static_cast<size_t>(section_.metric.unit)]};
     if (report_.options.spread) titles.insert(titles.end(), {"Min", "Mean", "Max"});
     return titles;
   }
@@ -176,16 +178,16 @@ void write_report_text(const Report& report, Sink& out) {
   const profile::Profile& profile = report.grouping.profile();
   const size_t width = report.options.width;
   write_summary(profile, report.summary, width, out);
-  if (profile.samples.size() != report.summary.samples) {
-    write_wrapped(out, "Filter    ",
-                  fmt::format("{} ({}); shares are of these",
-                              count_of(profile.samples.size(), "sample matches", "samples match"),
-                              format_share(profile.samples.size(), report.summary.samples)),
-                  width);
+  if (const uint64_t kept = query::count_samples(profile); kept != report.summary.samples) {
+    write_wrapped(
+        out, "Filter    ",
+        fmt::format("{} ({}); shares are of these", count_of(kept, "sample matches", "samples match"),
+                    format_share(kept, report.summary.samples)),
+        width);
   }
   for (const Section& section : report.sections) {
     out.write("\n");
-    if (report.summary.metrics.size() > 1) {
+    if (report.summary.events.size() > 1) {
       write_wrapped(out, "",
                     fmt::format("{}: {}", printable(section.metric.name),
                                 count_of(section.metric.amount.samples, "sample", "samples")),

@@ -36,7 +36,9 @@ void LiveView::take_samples(profile::Profile& profile) {
   uint64_t start = counters.duration_ns - std::min(counters.duration_ns, window_ns_);
   if (recent_.size() > kMostLiveSamples)
     start = std::max(start, recent_[recent_.size() - kMostLiveSamples].time_ns);
-  std::erase_if(recent_, [start](const profile::Sample& sample) { return sample.time_ns < start; });
+  std::erase_if(recent_,
+                [&](const profile::Sample& sample) { return query::end_of(profile, sample) < start; });
+  for (profile::Sample& sample : recent_) query::clip(profile, sample, start, profile::kForever);
   span_ns_ = counters.duration_ns - std::min(counters.duration_ns, start);
   lost_ = counters.lost;
 }

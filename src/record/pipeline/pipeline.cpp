@@ -18,6 +18,8 @@ struct Wait {
   profile::Sample sample;
   int32_t pid = 0;
   std::vector<KeptFrame> frames;  // only if the recording rotates
+  // Set once it is in the file as an open interval, which it is if it lasts until a flush.
+  std::optional<uint32_t> interval;
 };
 
 class WritingPipeline final : public Pipeline {
@@ -125,11 +127,14 @@ class WritingPipeline final : public Pipeline {
     time_at_last_flush_ = latest_time_;
     processes_.refresh(time);
     images_.release_idle(time, rows_.part());
+    for (auto& [tid, wait] : waits_) {
+      if (!wait.interval) wait.interval = rows_.writer().open_interval(wait.sample);
+    }
     return parts_.flush(counters_until_now());
   }
 
   Result<void> finish() override {
-    for (const auto& wait : waits_) store_wait(wait.second.sample, tally_.counters.duration_ns);
+    for (auto& wait : waits_) store_wait(wait.second, tally_.counters.duration_ns);
     processes_.finish();
     naming_.finish();
     return parts_.finish(counters_until_now());
@@ -154,19 +159,31 @@ class WritingPipeline final : public Pipeline {
 
   void store(const profile::Sample& sample) {
     rows_.writer().add_sample(sample);
+    count(sample);
+  }
+
+  void count(const profile::Sample& sample) {
     ++tally_.samples;
     ++tally_.stacks[static_cast<size_t>(sample.end)];
   }
 
-  void store_wait(profile::Sample wait, uint64_t until) {
-    if (until <= wait.time_ns) return;
-    wait.period = until - wait.time_ns;
-    store(wait);
+  void store_wait(Wait& wait, uint64_t until) {
+    std::optional<profile::Sample> finished;
+    if (until > wait.sample.time_ns) {
+      finished = wait.sample;
+      finished->period = until - wait.sample.time_ns;
+      count(*finished);
+    }
+    if (wait.interval) {
+      rows_.writer().close_interval(*wait.interval, finished);
+    } else if (finished) {
+      rows_.writer().add_sample(*finished);
+    }
+    wait.interval.reset();
   }
 
   void end_wait(const events::Origin& origin) {
-    if (const auto wait = waits_.extract(origin.tid))
-      store_wait(wait.mapped().sample, rows_.relative(origin.time));
+    if (auto wait = waits_.extract(origin.tid)) store_wait(wait.mapped(), rows_.relative(origin.time));
   }
 
   void rotate_if_due(uint64_t time) {
@@ -176,7 +193,7 @@ class WritingPipeline final : public Pipeline {
     so_far.duration_ns = boundary;
     profile::Writer* writer = parts_.open_next(time, so_far);
     if (writer == nullptr) return;
-    for (const auto& wait : waits_) store_wait(wait.second.sample, boundary);
+    for (auto& wait : waits_) store_wait(wait.second, boundary);
     processes_.begin_part(*writer);
     rows_.begin_part(*writer);
     parts_.switch_to(*writer, so_far, make_embedder());
