@@ -8,7 +8,7 @@
 
 #include "profile/model.h"
 #include "runtime/hotspot/layout.h"
-#include "runtime/hotspot/sighting.h"
+#include "runtime/sighting.h"
 
 namespace locus::runtime::hotspot {
 

@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "base/result.h"
-#include "runtime/hotspot/memory.h"
+#include "runtime/memory.h"
 
 namespace locus::runtime::hotspot {
 

@@ -1,4 +1,4 @@
-#include "runtime/hotspot/memory.h"
+#include "runtime/memory.h"
 
 #include <algorithm>
 #include <cerrno>
