@@ -4,9 +4,8 @@
 #include <cerrno>
 
 #include "process/proc_fs.h"
-#include "runtime/hotspot/hotspot_runtime.h"
 
-namespace locus::runtime::hotspot {
+namespace locus::runtime {
 namespace {
 
 // No architecture has smaller pages, so a read within one succeeds or fails as a whole.
@@ -42,15 +41,15 @@ std::optional<std::string> Memory::c_string(uint64_t address, size_t limit) {
   return text;
 }
 
-ProcessMemory::ProcessMemory(int32_t pid, RuntimeAddress library_code)
+ProcessMemory::ProcessMemory(int32_t pid, RuntimeAddress code, bool (*is_runtime_file)(std::string_view path))
     : file_(process::MemoryFile::open(pid)) {
   const auto is_the_library = [&](const process::MapsEntry& entry) {
-    return entry.start <= library_code && library_code < entry.end && is_jvm_library(entry.path);
+    return entry.start <= code && code < entry.end && is_runtime_file(entry.path);
   };
   if (!file_) return;
   const auto maps = process::read_maps(pid);
   if (!maps || std::none_of(maps->begin(), maps->end(), is_the_library))
-    file_ = Failure(Error{"the JVM is gone", ESRCH});
+    file_ = Failure(Error{"the process is gone", ESRCH});
 }
 
 bool ProcessMemory::gather(std::span<const Range> ranges, void* out) {
@@ -89,4 +88,4 @@ bool PageCache::gather(std::span<const Range> ranges, void* out) {
   return true;
 }
 
-}  // namespace locus::runtime::hotspot
+}  // namespace locus::runtime

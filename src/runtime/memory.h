@@ -1,4 +1,4 @@
-// A JVM's memory, as all the readers of this folder see it: a live process, or an image in a test.
+// The memory of a runtime, as its readers see it: a live process, or an image in a test.
 // Its content is untrusted, and may change between any two reads.
 #pragma once
 
@@ -10,9 +10,9 @@
 #include "base/byte_reader.h"
 #include "process/identity.h"
 
-namespace locus::runtime::hotspot {
+namespace locus::runtime {
 
-// Only 64-bit JVMs are read.
+// Only 64-bit processes are read.
 inline constexpr uint64_t kWord = 8;
 
 struct Range {
@@ -43,8 +43,8 @@ class Memory {
 
 class ProcessMemory final : public Memory {
  public:
-  // Reads nothing unless the process has libjvm.so at `library_code` now: the PID may have passed on.
-  ProcessMemory(int32_t pid, RuntimeAddress library_code);
+  // Reads nothing unless the process now has the runtime's file at `code`: the PID may have been reused.
+  ProcessMemory(int32_t pid, RuntimeAddress code, bool (*is_runtime_file)(std::string_view path));
   bool gather(std::span<const Range> ranges, void* out) override;
   int last_error() const override { return error_; }
 
@@ -65,4 +65,4 @@ class PageCache final : public Memory {
   std::unordered_map<uint64_t, std::string> pages_;
 };
 
-}  // namespace locus::runtime::hotspot
+}  // namespace locus::runtime

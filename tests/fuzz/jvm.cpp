@@ -10,7 +10,7 @@ namespace locus::fuzz {
 namespace {
 
 using runtime::hotspot::JvmImage;
-using runtime::hotspot::kWord;
+using runtime::kWord;
 
 constexpr const char* kStringClass = "_klasses[static_cast<int>(vmClassID::String_klass_knum)]";
 constexpr const char* kThreadClass = "_klasses[static_cast<int>(vmClassID::Thread_klass_knum)]";

@@ -1,1 +1,1 @@
-locus_module(tracking USES host jit hotspot symbolize)
+locus_module(tracking USES host runtimes symbolize)

@@ -4,10 +4,6 @@
 
 #include <algorithm>
 
-#include "base/text.h"
-#include "runtime/hotspot/hotspot_runtime.h"
-#include "runtime/jit/jit_runtime.h"
-
 namespace locus::record {
 namespace {
 
@@ -31,16 +27,11 @@ size_t hash_of(const profile::Names& names) {
 
 }  // namespace
 
-bool announces_runtime(std::string_view path) {
-  const std::string_view name = base_name(path);
-  return runtime::is_jvm_library(path) ||
-         (name.starts_with("jit-") && name.find(".dump") != std::string_view::npos);
-}
-
 GeneratedCode::GeneratedCode(const runtime::ProcessContext& context, profile::Writer& writer)
-    : runtimes_{runtime::make_hotspot_runtime(keeping_warnings(context)),
-                runtime::make_jit_runtime(keeping_warnings(context))},
-      writer_(&writer) {}
+    : writer_(&writer) {
+  for (const runtime::RuntimeType& type : runtime::runtime_types())
+    runtimes_.push_back(type.make(keeping_warnings(context)));
+}
 
 runtime::ProcessContext GeneratedCode::keeping_warnings(runtime::ProcessContext context) {
   constexpr size_t kMostKept = 4;

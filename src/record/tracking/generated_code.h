@@ -3,15 +3,14 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include <array>
+#include <vector>
 
 #include "profile/writer.h"
-#include "runtime/runtime.h"
+#include "runtime/registry.h"
 
 namespace locus::record {
 
-// Whether a process that maps this file should get its runtimes at once.
-bool announces_runtime(std::string_view path);
+using runtime::announces_runtime;
 
 class GeneratedCode {
  public:
@@ -53,8 +52,7 @@ class GeneratedCode {
 
   // A runtime warns once, but each part of a recording should say why it lacks names.
   std::vector<std::string> warnings_;
-  // A JVM knows its own code better than its perf map does, so it comes first.
-  std::array<std::unique_ptr<runtime::Runtime>, 2> runtimes_;
+  std::vector<std::unique_ptr<runtime::Runtime>> runtimes_;  // in the registry's order
   profile::Writer* writer_;
   // By image, address, tag, and whether it is a return address.
   absl::flat_hash_map<std::tuple<profile::ImageId, uint64_t, uint64_t, bool>, profile::LocationId> locations_;

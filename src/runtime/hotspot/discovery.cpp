@@ -92,7 +92,7 @@ void learn_from_memory(JvmProcess& jvm, const MapsEntry& code, const LauncherArg
   if (!library) return;
   jvm.is_hotspot = library->find_symbol("gHotSpotVMStructs").has_value();
   if (library->arch == nullptr || library->arch->word_size != kWord) return;
-  ProcessMemory memory(jvm.pid, code.start);
+  ProcessMemory memory(jvm.pid, code.start, is_jvm_library);
   const auto structs = VmStructs::read(memory, library->find_symbol);
   if (!structs) return;
   jvm.version = read_java_version(memory, *structs).text;

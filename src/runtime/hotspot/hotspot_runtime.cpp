@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "process/proc_fs.h"
 #include "runtime/hotspot/jvm_reader.h"
+#include "runtime/registry.h"
 
 namespace locus::runtime {
 namespace {
@@ -28,7 +29,7 @@ class HotspotRuntime final : public Runtime {
     auto library = hotspot::locate_jvm_library(file);
     if (!library) return give_up(library.error());
     library_ = std::move(*library);
-    memory_.emplace(pid_, file.start);
+    memory_.emplace(pid_, file.start, is_jvm_library);
   }
 
   void begin_sample(const events::Sample& sample) override {
@@ -37,7 +38,8 @@ class HotspotRuntime final : public Runtime {
 
   unwind::Step step(unwind::Cursor& cursor, unwind::Frame& frame) override {
     if (jvm_) return jvm_->step(cursor, frame);
-    if (library_ && attempts_ >= kEagerAttempts && !std::exchange(warned_of_tables_, true)) {
+    if (library_ && attempts_ >= kEagerAttempts && !warned_of_tables_) {
+      warned_of_tables_ = true;
       warn_of({"its tables describe no interpreter"});
     }
     return {};
@@ -92,7 +94,7 @@ class HotspotRuntime final : public Runtime {
   bool live_;
   int32_t pid_;
   Warn warn_;
-  std::optional<hotspot::ProcessMemory> memory_;
+  std::optional<ProcessMemory> memory_;
   std::optional<hotspot::JvmLibrary> library_;
   std::unique_ptr<hotspot::JvmReader> jvm_;
   unsigned attempts_ = 0;
@@ -110,5 +112,8 @@ bool is_jvm_library(std::string_view path) {
 std::unique_ptr<Runtime> make_hotspot_runtime(const ProcessContext& context) {
   return std::make_unique<HotspotRuntime>(context);
 }
+
+LOCUS_REGISTER_RUNTIME(hotspot, .priority = Priority::reads_memory, .is_announced_by = is_jvm_library,
+                       .make = make_hotspot_runtime);
 
 }  // namespace locus::runtime

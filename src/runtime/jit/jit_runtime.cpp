@@ -1,8 +1,8 @@
 // A perf map has no times, so its frames carry no tag, and are named again as the file grows.
 //
 // A jitdump has times, but a runtime may hold records in a buffer long after their code has run. So a
-// tag does not stand for a function. It stands for a sighting: one address, between two times. When
-// records arrive, each sighting is named by what was at its address then.
+// tag does not stand for a function. It stands for an interval: one address, between two times. When
+// records arrive, each interval is named by what was at its address then.
 #include "runtime/jit/jit_runtime.h"
 
 #include "base/clock.h"
@@ -12,6 +12,7 @@
 #include "runtime/jit/owned_file.h"
 #include "runtime/jit/perf_map.h"
 #include "runtime/jit/python_trampoline.h"
+#include "runtime/registry.h"
 
 namespace locus::runtime {
 namespace {
@@ -21,9 +22,14 @@ constexpr uint64_t kSampleBudget = uint64_t{4} << 20U;
 constexpr uint64_t kRefreshBudget = uint64_t{16} << 20U;
 constexpr uint64_t kNoBudget = UINT64_MAX;
 
-// While records lag, a sighting lasts this long, or this part of the time so far if that is longer.
-constexpr uint64_t kShortestSighting = 50 * kMillisecond;
-constexpr uint64_t kSightingsPerAge = 16;
+// While records lag, an interval lasts this long, or this part of the time so far if that is longer.
+constexpr uint64_t kShortestInterval = 50 * kMillisecond;
+constexpr uint64_t kIntervalsPerAge = 16;
+
+bool is_jitdump(std::string_view path) {
+  const std::string_view name = base_name(path);
+  return name.starts_with("jit-") && name.find(".dump") != std::string_view::npos;
+}
 
 class JitRuntime final : public Runtime {
  public:
@@ -57,12 +63,12 @@ class JitRuntime final : public Runtime {
     if (time_ >= period_end_) {
       if (period_end_ == 0) first_time_ = time_;
       period_start_ = time_;
-      period_end_ = time_ + std::max(kShortestSighting, (time_ - first_time_) / kSightingsPerAge);
+      period_end_ = time_ + std::max(kShortestInterval, (time_ - first_time_) / kIntervalsPerAge);
     }
   }
 
   unwind::Step step(unwind::Cursor& cursor, unwind::Frame& frame) override {
-    const JitDump::CodeId code = sight(frame);
+    const JitDump::CodeId code = tag_frame(frame);
     // A record that is still in the buffer may have replaced this code, and its rules with it.
     if (code != JitDump::kNoCode && !records_may_be_missing()) {
       const unwind::Step step = dump_->step(code, frame.lookup_address(), cursor);
@@ -72,12 +78,12 @@ class JitRuntime final : public Runtime {
     return offset ? trampoline_->step(*offset, cursor) : unwind::Step();
   }
 
-  void identify(unwind::Frame& frame) override { sight(frame); }
+  void identify(unwind::Frame& frame) override { tag_frame(frame); }
 
   std::optional<profile::Names> describe(const unwind::Frame& frame) override {
     const RuntimeAddress address = frame.lookup_address();
     if (dump_) {
-      const Sighting seen = frame.tag != 0 ? sightings_[static_cast<size_t>(frame.tag - 1)] : Sighting();
+      const Interval seen = frame.tag != 0 ? intervals_[static_cast<size_t>(frame.tag - 1)] : Interval();
       const JitDump::CodeId code = dump_->find(address, seen.first).code;
       if (code != JitDump::kNoCode) {
         profile::NamedFrame named = dump_->name(code, address);
@@ -108,7 +114,7 @@ class JitRuntime final : public Runtime {
   }
 
   void forget_tags() override {
-    sightings_.clear();
+    intervals_.clear();
     watches_.clear();
     is_trampoline_.clear();
     period_end_ = 0;
@@ -122,7 +128,7 @@ class JitRuntime final : public Runtime {
   }
 
  private:
-  struct Sighting {
+  struct Interval {
     uint64_t first = 0;
     uint64_t last = 0;
   };
@@ -180,7 +186,7 @@ class JitRuntime final : public Runtime {
   bool records_may_be_missing() const { return dump_lags_ && dump_->newest_time() < time_; }
 
   // Tags the frame, and returns its code as far as the records so far tell.
-  JitDump::CodeId sight(unwind::Frame& frame) {
+  JitDump::CodeId tag_frame(unwind::Frame& frame) {
     if (!dump_) return JitDump::kNoCode;
     Watch& watch = watches_[frame.lookup_address().value];
     const JitDump::CodeId previous = watch.found.code;
@@ -189,13 +195,13 @@ class JitRuntime final : public Runtime {
       watch.codes_then = dump_->code_count();
     }
     if (watch.found.code == JitDump::kNoCode && process_.live) dump_lags_ = true;
-    const auto sighting = [&]() -> Sighting& { return sightings_[static_cast<size_t>(watch.tag - 1)]; };
+    const auto interval = [&]() -> Interval& { return intervals_[static_cast<size_t>(watch.tag - 1)]; };
     if (watch.tag == 0 || watch.found.code != previous ||
-        (records_may_be_missing() && sighting().first < period_start_)) {
-      sightings_.push_back({time_, time_});
-      watch.tag = sightings_.size();
+        (records_may_be_missing() && interval().first < period_start_)) {
+      intervals_.push_back({time_, time_});
+      watch.tag = intervals_.size();
     }
-    sighting().last = time_;
+    interval().last = time_;
     frame.tag = watch.tag;
     return watch.found.code;
   }
@@ -237,7 +243,7 @@ class JitRuntime final : public Runtime {
   uint64_t first_time_ = 0;
   uint64_t period_start_ = 0;
   uint64_t period_end_ = 0;
-  std::vector<Sighting> sightings_;  // by tag - 1
+  std::vector<Interval> intervals_;  // by tag - 1
   absl::flat_hash_map<uint64_t, Watch> watches_;
 
   std::optional<PythonTrampoline> trampoline_;
@@ -249,5 +255,8 @@ class JitRuntime final : public Runtime {
 std::unique_ptr<Runtime> make_jit_runtime(const ProcessContext& context) {
   return std::make_unique<JitRuntime>(context);
 }
+
+LOCUS_REGISTER_RUNTIME(jit, .priority = Priority::reads_files, .is_announced_by = is_jitdump,
+                       .make = make_jit_runtime);
 
 }  // namespace locus::runtime
