@@ -49,7 +49,6 @@ void drop_repeated_images(profile::Profile& profile) {
   renumber(profile.functions);
   renumber(profile.locations);
   renumber(profile.mappings);
-  for (profile::MappingSet& set : profile.mapping_sets) renumber(set);
 }
 
 // The caller's header may be older or newer than ours.

@@ -46,7 +46,6 @@ enum class TableKind : uint8_t {
   details = 19,
   open_intervals = 20,
   closed_intervals = 21,
-  mapping_sets = 22,
 };
 
 // The first release reads FrameKind::managed as Java, so frames of other languages have a code of their own.

@@ -22,7 +22,6 @@ using StackId = uint32_t;
 using ProcessId = uint32_t;
 using ThreadId = uint32_t;
 using MappingId = uint32_t;
-using MappingSetId = uint32_t;
 using DetailsId = uint32_t;
 using LanguageId = uint8_t;  // 0 is none
 using StringId = uint32_t;   // 0 is the empty string
@@ -174,8 +173,6 @@ struct Process {
   std::string container;
   uint64_t start_ns = 0;
   uint64_t end_ns = kForever;
-  // Mappings that it has from its start, besides its rows of Profile::mappings. See MappingSet.
-  MappingSetId inherited_mappings = kNone;
 };
 
 // A thread under one name: a rename starts another.
@@ -195,18 +192,6 @@ struct Mapping {
   uint64_t start_ns = 0;
   uint64_t end_ns = kForever;  // kForever: as long as its process
 };
-
-struct SharedMapping {
-  ImageId image = 0;
-  RuntimeAddress start;
-  uint64_t length = 0;
-  FileOffset offset;
-};
-
-// The mappings of a large process at a fork, by address, stored once for all the children that inherit them.
-// A child has a Mapping of its own, which starts when the child does, for each one that it is sampled in or
-// changes. That row replaces the shared one at its address.
-using MappingSet = std::vector<SharedMapping>;
 
 // Something that is known of a sample, such as the reason for a wait or the type of an allocation.
 struct Attribute {
@@ -300,7 +285,6 @@ struct Profile {
   std::vector<Process> processes;
   std::vector<Thread> threads;
   std::vector<Mapping> mappings;
-  std::vector<MappingSet> mapping_sets;
   std::vector<Attribute> attributes;
   std::vector<SampleDetails> details;
   std::vector<Sample> samples;

@@ -62,7 +62,7 @@ bool TableDecoder::decode_table(uint64_t kind) {
     size_t row_size;
   };
   // In the order of TableKind.
-  static constexpr std::array<Known, 22> kTables = {{
+  static constexpr std::array<Known, 21> kTables = {{
       {&TableDecoder::recordings, sizeof(Recording)},
       {&TableDecoder::progress, sizeof(Counters)},
       {&TableDecoder::notes, sizeof(std::string)},
@@ -84,7 +84,6 @@ bool TableDecoder::decode_table(uint64_t kind) {
       {&TableDecoder::details, sizeof(SampleDetails)},
       {&TableDecoder::open_intervals, 2 * sizeof(Sample)},
       {&TableDecoder::closed_intervals, sizeof(uint64_t)},
-      {&TableDecoder::mapping_sets, sizeof(MappingSet)},
   }};
   if (kind == 0 || kind > kTables.size()) return true;
   const Known& table = kTables[static_cast<size_t>(kind - 1)];
@@ -182,8 +181,8 @@ bool TableDecoder::images() {
 }
 
 bool TableDecoder::processes() {
-  auto [ids, recording, pid, inner_pid, parent_pid, name, command, cgroup, container, start, lifetime,
-        inherited] = columns<12>();
+  auto [ids, recording, pid, inner_pid, parent_pid, name, command, cgroup, container, start, lifetime] =
+      columns<11>();
   for (uint64_t row = 0; row < rows_; ++row) {
     const uint64_t id = ids.delta();
     const uint64_t owner = recording.number();
@@ -197,9 +196,6 @@ bool TableDecoder::processes() {
     process.container = container.text();
     process.start_ns = start.delta();
     process.end_ns = decode_end(process.start_ns, lifetime.number());
-    const uint64_t set_code = inherited.number();
-    if (set_code > profile_.mapping_sets.size()) return false;
-    process.inherited_mappings = minus_one(set_code);
     if (!columns_ok() || owner >= profile_.recordings.size() || id > profile_.processes.size()) return false;
     if (id == profile_.processes.size()) profile_.processes.emplace_back();
     profile_.processes[id] = std::move(process);
@@ -240,26 +236,6 @@ bool TableDecoder::mapping_ends() {
     const uint64_t end_ns = end.delta();
     if (!columns_ok() || id >= profile_.mappings.size()) return false;
     profile_.mappings[id].end_ns = end_ns;
-  }
-  return true;
-}
-
-bool TableDecoder::mapping_sets() {
-  auto [counts, images, addresses, lengths, offsets] = columns<5>();
-  for (uint64_t row = 0; row < rows_; ++row) {
-    const uint64_t count = counts.number();
-    if (!afford(count, sizeof(SharedMapping))) return false;
-    MappingSet set;
-    while (set.size() < count) {
-      const uint64_t image = images.delta();
-      const SharedMapping mapping{static_cast<ImageId>(image), RuntimeAddress(addresses.delta()),
-                                  lengths.number(), FileOffset(offsets.number())};
-      const bool in_order = set.empty() || set.back().start < mapping.start;
-      if (!in_order || image >= profile_.images.size()) return false;
-      set.push_back(mapping);
-    }
-    if (!columns_ok()) return false;
-    profile_.mapping_sets.push_back(std::move(set));
   }
   return true;
 }

@@ -37,7 +37,6 @@ class TableDecoder {
   bool threads();
   bool mappings();
   bool mapping_ends();
-  bool mapping_sets();
   bool locations();
   bool strings();
   bool functions();

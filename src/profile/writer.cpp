@@ -40,7 +40,6 @@ struct Writer::State {
   uint32_t process_count = 0;
   uint32_t thread_count = 0;
   uint32_t mapping_count = 0;
-  uint32_t mapping_set_count = 0;
   uint32_t block_count = 0;
   uint32_t details_count = 0;
   uint32_t interval_count = 0;
@@ -56,8 +55,7 @@ struct Writer::State {
   TableWriter<TableKind::notes, 2> notes;
   TableWriter<TableKind::events, 6> events;
   TableWriter<TableKind::images, 7> images;
-  TableWriter<TableKind::mapping_sets, 5> mapping_sets;
-  TableWriter<TableKind::processes, 12> processes;
+  TableWriter<TableKind::processes, 11> processes;
   TableWriter<TableKind::threads, 4> threads;
   TableWriter<TableKind::mappings, 7> mappings;
   TableWriter<TableKind::mapping_ends, 2> mapping_ends;
@@ -96,7 +94,6 @@ void Writer::State::end_chunk() {
   notes.move_to(out);
   events.move_to(out);
   images.move_to(out);
-  mapping_sets.move_to(out);
   processes.move_to(out);
   threads.move_to(out);
   mappings.move_to(out);
@@ -201,8 +198,8 @@ ProcessId Writer::add_process(const Process& process) {
 }
 
 void Writer::update_process(ProcessId id, const Process& process) {
-  auto& [ids, recording, pid, inner_pid, parent_pid, name, command, cgroup, container, start, lifetime,
-         inherited] = state_->processes.add_row();
+  auto& [ids, recording, pid, inner_pid, parent_pid, name, command, cgroup, container, start, lifetime] =
+      state_->processes.add_row();
   ids.delta(id);
   recording.number(process.recording);
   pid.delta(static_cast<uint32_t>(process.pid));
@@ -219,7 +216,6 @@ void Writer::update_process(ProcessId id, const Process& process) {
   container.text(process.container);
   start.delta(process.start_ns);
   lifetime.number(encode_end(process.start_ns, process.end_ns));
-  inherited.number(plus_one(process.inherited_mappings));
   state_->count(size);
 }
 
@@ -251,19 +247,6 @@ void Writer::end_mapping(MappingId id, uint64_t end_ns) {
   mapping.delta(id);
   end.delta(end_ns);
   state_->count(kSmallRow);
-}
-
-MappingSetId Writer::add_mapping_set(std::span<const SharedMapping> set) {
-  auto& [count, image, address, length, offset] = state_->mapping_sets.add_row();
-  count.number(set.size());
-  for (const SharedMapping& mapping : set) {
-    image.delta(mapping.image);
-    address.delta(mapping.start.value);
-    length.number(mapping.length);
-    offset.number(mapping.offset.value);
-  }
-  state_->count((set.size() + 1) * kSmallRow);
-  return state_->mapping_set_count++;
 }
 
 LocationId Writer::add_location(ImageId image, FileOffset offset, bool is_return_address, FrameKind kind) {

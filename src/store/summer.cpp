@@ -86,7 +86,6 @@ IdMap Summer::add_threads(const profile::Profile& part, const IdMap& events) {
       processes[owner] = static_cast<uint32_t>(summed_.processes.size());
       profile::Process& process = summed_.processes.emplace_back(part.processes[owner]);
       process.recording += static_cast<uint32_t>(summed_.recordings.size());
-      process.inherited_mappings = kNone;
     }
     summed_.threads.emplace_back(part.threads[id]).process = processes[owner];
   }
