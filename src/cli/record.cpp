@@ -27,7 +27,8 @@ class LiveCount {
     shown_ = true;
   }
   void clear() {
-    if (std::exchange(shown_, false)) std::fputs("\r\033[K", stderr);
+    if (shown_) std::fputs("\r\033[K", stderr);
+    shown_ = false;
   }
 
  private:
@@ -36,14 +37,17 @@ class LiveCount {
 
 std::string recording_summary(const record::RecordOutcome& outcome) {
   const record::Tally& tally = outcome.tally;
-  const auto count = [&](StackEnd end) { return tally.stacks[static_cast<size_t>(end)]; };
   std::string text = fmt::format("{} sample{} in {}", with_commas(tally.samples),
                                  tally.samples == 1 ? "" : "s", format_duration(tally.counters.duration_ns));
-  const uint64_t unwound = tally.samples - count(StackEnd::kernel_only) - count(StackEnd::not_unwound);
-  if (unwound > 0) {
+  for (size_t event = 0; event < tally.stacks.size(); ++event) {
+    const auto [unwound, whole] = tally.stacks[event];
+    if (unwound == 0) continue;
     // Rounded down, so that 100% means all.
-    const uint64_t tenths = count(StackEnd::complete) * 1000 / unwound;
+    const int tenths = whole == unwound ? 1000
+                                        : std::min(999, static_cast<int>(1000.0 * static_cast<double>(whole) /
+                                                                         static_cast<double>(unwound)));
     text += fmt::format(", {}.{}% whole stacks", tenths / 10, tenths % 10);
+    if (outcome.event_names.size() > 1) text += " in " + outcome.event_names[event];
   }
   text += fmt::format(", {} lost", with_commas(tally.counters.lost));
   if (tally.counters.unsampled_ns > std::max(10 * kMillisecond, tally.counters.duration_ns / 20)) {

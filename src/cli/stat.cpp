@@ -100,10 +100,11 @@ class StatCommand final : public Command {
 
   Result<void> print(const record::CountReading& reading, output::Sink& out) {
     output::CountTable table{.target = record::describe_target(subject_),
-                             .is_first = !std::exchange(has_printed_, true),
+                             .is_first = !has_printed_,
                              .is_total = reading.is_total,
                              .time_ns = reading.time_ns,
                              .duration_ns = reading.duration_ns};
+    has_printed_ = true;
     if (!cpu_list_.empty()) table.target = (subject_.all ? "CPU " : table.target + " on CPU ") + cpu_list_;
     for (const capture::Count& count : reading.counts) table.rows.push_back(count_row(count));
     if (format_ == "text") output::write_counts_text(table, out);

@@ -107,7 +107,10 @@ class TopCommand final : public Command {
                        table_limit_);
       if (!warnings_.empty()) display_->set_notice(warnings_.back());
     }
-    if (!std::exchange(following_, true)) display_->follow(options_.output_fd);
+    if (!following_) {
+      following_ = true;
+      display_->follow(options_.output_fd);
+    }
     display_->notice_growth();
   }
 

@@ -28,7 +28,10 @@ class DebuginfodClient {
   // The descriptor is invalid if there is no such file.
   UniqueFd download(const std::string& build_id, const Warn& warn) {
     const std::lock_guard lock(mutex_);
-    if (!std::exchange(started_, true)) start(warn);
+    if (!started_) {
+      started_ = true;
+      start(warn);
+    }
     if (client_ == nullptr || find_ == nullptr || remaining_ == 0) return {};
     deadline_ = now_ns() + remaining_;
     // With a length of 0, the ID is text.

@@ -28,7 +28,8 @@ std::string json_string(std::string_view text) {
 std::string json_string_or_null(std::string_view text) { return text.empty() ? "null" : json_string(text); }
 
 JsonWriter& JsonWriter::raw(std::string_view json) {
-  if (std::exchange(after_value_, true)) out_.write(",");
+  if (after_value_) out_.write(",");
+  after_value_ = true;
   out_.write(json);
   return *this;
 }

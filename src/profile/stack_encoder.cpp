@@ -44,7 +44,8 @@ void StackEncoder::add_branch(std::span<const LocationId> leaf_first) {
   auto& [caller, length, choice, step, id, restart] = table_.add_row();
   caller.number(path_.empty() ? 0 : node_count_ - tip().node);
   length.number(leaf_first.size());
-  restart.number(std::exchange(forgot_, false) ? 1 : 0);
+  restart.number(forgot_ ? 1 : 0);
+  forgot_ = false;
   branches_.emplace(Edge(tip().node, leaf_first.back()), node_count_);
   for (size_t i = leaf_first.size(); i-- > 0;) {
     const LocationId location = leaf_first[i];

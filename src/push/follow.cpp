@@ -56,7 +56,8 @@ class Queue {
   Result<void> find_files() {
     const Result<std::vector<std::string>> names = profile::list_series_files(directory_);
     if (!names) {
-      if (std::exchange(can_list_, false)) warn(names.error().message + "; waiting for it");
+      if (can_list_) warn(names.error().message + "; waiting for it");
+      can_list_ = false;
       return {};
     }
     can_list_ = true;
@@ -104,9 +105,10 @@ class Queue {
     const std::string path = fmt::format("{}/{}", directory_, name);
     Result<UniqueFd> file = profile::open_if_finished(path);
     // The next listing tells whether it is gone.
-    if (!file && (file.error().code != ENOENT || access(path.c_str(), F_OK) == 0) &&
-        !std::exchange(unsent.is_reported, true))
+    if (!file && (file.error().code != ENOENT || access(path.c_str(), F_OK) == 0) && !unsent.is_reported) {
+      unsent.is_reported = true;
       warn(file.error().message + "; going on with the other files");
+    }
     if (!file || !*file) return {};
 
     const Result<profile::Profile> profile = profile::read_profile(*file, path, sender_.options().warn);

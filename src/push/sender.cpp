@@ -105,7 +105,8 @@ Result<Delivery> Sender::send(const profile::Profile& profile, const std::string
 
 void Sender::split(Attempt& attempt, const Piece& piece, const Verdict& verdict) {
   attempt.max_size = piece.size / 2;
-  if (std::exchange(has_split_, true)) return;
+  if (has_split_) return;
+  has_split_ = true;
   options_.warn(fmt::format(
       "{} is too large for the server ({}); sending smaller pieces\na lower --max-size saves these attempts",
       format_size(piece.size), verdict.reason));
@@ -124,7 +125,8 @@ Result<bool> Sender::wait_to_retry(Attempt& attempt, const Verdict& verdict, uin
   const uint64_t wait = gives_up ? retry_after_ns : back_off_->next(retry_after_ns);
   if (gives_up) {
     options_.warn(with_words(failure, "; leaving this file for now"));
-  } else if (std::exchange(trouble_, verdict.outcome) != verdict.outcome) {
+  } else if (trouble_ != verdict.outcome) {
+    trouble_ = verdict.outcome;
     options_.warn(with_words(failure, fmt::format("; trying again in {}", format_duration(wait))));
   }
   waiter_.wait(wait);

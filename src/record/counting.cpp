@@ -73,8 +73,8 @@ class CountingRun {
     pollfd signalled{.fd = signals_.fd(), .events = POLLIN};
     ppoll(&signalled, 1, &timeout, nullptr);
     if (signals_.read().stop) {
-      const bool had_stop = std::exchange(stop_asked_, true);
-      deadline_ = std::min(deadline_, now_ns() + (command_ && !had_stop ? kCommandGrace : 0));
+      deadline_ = std::min(deadline_, now_ns() + (command_ && !stop_asked_ ? kCommandGrace : 0));
+      stop_asked_ = true;
     }
     if (command_) return command_->reap(false);
     return watches_pids && std::all_of(subject_.pids.begin(), subject_.pids.end(), process::has_exited);

@@ -101,6 +101,7 @@ class Recorder {
 
     ProfileHead head = describe_recording(options_, *engine_);
     head.recording.notes = early_warnings_;
+    for (const profile::Event& event : head.events) outcome_.event_names.push_back(event.name);
     start_time_ = now_ns();
     profile::Writer* writer = nullptr;
     if (series_) {

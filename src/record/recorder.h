@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "capture/engine.h"
-#include "record/pipeline/pipeline.h"
 #include "record/files/retention.h"
+#include "record/pipeline/pipeline.h"
 
 namespace locus::record {
 
@@ -42,6 +42,7 @@ struct RecordOptions {
 struct RecordOutcome {
   std::string path;
   Tally tally;
+  std::vector<std::string> event_names;
   uint64_t file_size = 0;  // of all files
   uint32_t file_count = 1;
   // Set if the command has ended, or could not be run.

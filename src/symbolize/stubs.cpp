@@ -167,7 +167,10 @@ std::string_view PltStubs::target_of(const elf::Relocation& relocation) const {
 std::optional<FunctionSymbol> PltStubs::at(Vma vma) {
   constexpr uint64_t kLongestStub = 24;
   if (file_.arch() == nullptr) return std::nullopt;
-  if (!std::exchange(has_read_relocations_, true)) read_relocations();
+  if (!has_read_relocations_) {
+    has_read_relocations_ = true;
+    read_relocations();
+  }
   const uint64_t last = vma.value & ~uint64_t{3};
   // From the farthest start, since a stub without its optional first instruction is one too.
   for (uint64_t start = last - std::min(last, kLongestStub); start <= last && start + 4 > start; start += 4) {

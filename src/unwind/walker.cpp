@@ -180,12 +180,11 @@ class Walk {
   [[gnu::noinline]] Step leave_by_table() {
     const Row* row = table_->row_at(site_in(*code_));
     if (row == nullptr) return ended(StackEnd::no_unwind_info);
-    Outcome outcome = apply(*row);
-    if (outcome == Outcome::missing_register && recover_registers()) {
-      row = table_->row_at(site_in(*code_));
-      outcome = apply(*row);
-    }
-    return conclude(*row, outcome);
+    const Outcome outcome = apply(*row);
+    if (outcome != Outcome::missing_register) return conclude(*row, outcome);
+    // Recovering looks up other rows, which may empty the table's cache.
+    const Row copy = *row;
+    return conclude(copy, recover_registers() ? apply(copy) : outcome);
   }
 
   Outcome apply(const Row& row) {

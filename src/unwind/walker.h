@@ -73,7 +73,7 @@ struct Step {
 class Target {
  public:
   virtual ~Target() = default;
-  // Null if nothing executable is there. The result stays valid for the whole walk.
+  // Null if nothing executable is known there. It only looks up: the answers hold for the whole walk.
   virtual const Code* find_code(RuntimeAddress address) = 0;
   // Leaves a frame of generated code, and may set its tag.
   virtual Step step_generated(Cursor& /*cursor*/, Frame& /*frame*/) { return {}; }

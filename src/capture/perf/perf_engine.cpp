@@ -96,9 +96,10 @@ class PerfEngine final : public Engine, private events::Sink {
 
   void drain(events::Sink& sink) override {
     sink_ = &sink;
-    if (const auto since = std::exchange(blocked_since_, std::nullopt)) {
+    if (blocked_since_) {
       for (const int32_t pid : coverage_.present_processes())
-        announce_blocked_threads(pid, *since, sampling_, sink);
+        announce_blocked_threads(pid, *blocked_since_, sampling_, sink);
+      blocked_since_.reset();
     }
     rings_.drain([this](const RingSet::Record& record) { deliver(record); },
                  [&sink] { sink.on_loss({.suspected = true}); });

@@ -40,7 +40,10 @@ class Completer final : public events::Sink {
   void on_sample(const events::Sample& decoded) override {
     events::Sample sample = timed(decoded);
     // The kernel's idle tasks are in no record.
-    if (sample.pid == 0 && !std::exchange(has_named_idle_, true)) sink_.on_rename({{time_, 0, 0}, "swapper"});
+    if (sample.pid == 0 && !has_named_idle_) {
+      has_named_idle_ = true;
+      sink_.on_rename({{time_, 0, 0}, "swapper"});
+    }
     ++samples_;
     const RecordedEvent& event = metadata_.events[sample.event];
     if (decoder_.counter_values().empty() || (event.layout.read_format & PERF_FORMAT_ID) == 0) {

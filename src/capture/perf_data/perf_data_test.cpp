@@ -28,7 +28,10 @@ class CheckingSink final : public events::Sink {
   void on_kernel_code(const events::KernelCode& code) override { see(code.time); }
 
  private:
-  void see(uint64_t time) { is_in_order = is_in_order && std::exchange(time_, time) <= time; }
+  void see(uint64_t time) {
+    is_in_order = is_in_order && time_ <= time;
+    time_ = time;
+  }
 
   uint64_t time_ = 0;
 };

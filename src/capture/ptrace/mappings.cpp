@@ -86,7 +86,10 @@ bool Mappings::is_unchanged(const events::Origin& origin) {
   if (queries_) return matches_queries();
   // Code in a new mapping cannot run before a page fault has brought it in.
   const auto process = parse_task_state(read_file(fmt::format("/proc/{}/stat", origin.pid)).value_or(""));
-  return process && std::exchange(faults_, process->faults) == process->faults;
+  if (!process) return false;
+  const bool has_faulted = process->faults != faults_;
+  faults_ = process->faults;
+  return !has_faulted;
 }
 
 bool Mappings::update(const events::Origin& origin, EventQueue& queue) {

@@ -119,7 +119,8 @@ void Sampler::check_dormant(uint64_t now) {
 
 void Sampler::move_to(int cpu) {
   // If our cpuset lacks that CPU, its threads are interrupted from where we are.
-  if (std::exchange(own_cpu_, cpu) != cpu) pin_thread(0, cpu);
+  if (own_cpu_ != cpu) pin_thread(0, cpu);
+  own_cpu_ = cpu;
 }
 
 bool Sampler::step_aside(int visited_cpu, uint64_t now) {
@@ -213,7 +214,8 @@ bool Sampler::look_at(Tracee& tracee, uint64_t now) {
     waits_.on_running(tracee, now);
     if (can_stop(tracee)) {
       ask(tracee, Tracee::Asked::sample, now);
-    } else if (!std::exchange(tracee.was_missed, true)) {
+    } else if (!tracee.was_missed) {
+      tracee.was_missed = true;
       return false;
     }
   }
@@ -260,11 +262,13 @@ void Sampler::take_sample(Tracee& tracee, const StoppedThread& thread, const Tas
   note_kernel_entries(tracee, thread.may_be_in_call(), weight);
   auto copy = copy_stack(tracee, thread.arch(), thread.registers(), sampling_, queue_);
   if (!copy) {
-    if (is_closed(tracee.tid) && !std::exchange(tracee.process->is_known_closed, true))
+    if (is_closed(tracee.tid) && !tracee.process->is_known_closed) {
+      tracee.process->is_known_closed = true;
       queue_.push_warning(fmt::format(
           "{} is not dumpable, which closes its memory to ordinary users: its time counts as unsampled\n"
           "Run locus as root",
           tracee.comm));
+    }
     return;
   }
   copy->sample.period = weight;

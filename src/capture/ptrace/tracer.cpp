@@ -81,8 +81,8 @@ Result<void> Tracer::attach(const Target& target) {
   // A process that is traced brings its new children along, so each round finds fewer.
   std::vector<int32_t> tried = pids;
   constexpr size_t kMostRounds = 8;
-  for (size_t round = 0, known = 0; round < kMostRounds && std::exchange(known, tried.size()) != tried.size();
-       ++round) {
+  for (size_t round = 0, known = 0; round < kMostRounds && known != tried.size(); ++round) {
+    known = tried.size();
     for (const int32_t pid : process::with_descendants(pids)) {
       if (std::find(tried.begin(), tried.end(), pid) != tried.end()) continue;
       tried.push_back(pid);
@@ -96,7 +96,8 @@ Result<void> Tracer::attach_process(int32_t pid) {
   const auto shared = std::make_shared<TracedProcess>();
   const int32_t parent = process::read_status(pid).value_or(process::TaskStatus{}).parent_pid;
   std::vector<int32_t> seized;
-  for (size_t known = SIZE_MAX; std::exchange(known, seized.size()) != seized.size();) {
+  for (size_t known = SIZE_MAX; known != seized.size();) {
+    known = seized.size();
     for (const int32_t tid : process::list_threads(pid)) {
       if (tracees_.contains(tid)) continue;
       if (trace_request(PTRACE_SEIZE, tid, kTraceOptions)) {
@@ -258,7 +259,8 @@ void Tracer::on_exec(int32_t pid) {
 }
 
 void Tracer::on_exit(Tracee& tracee) {
-  if (std::exchange(tracee.has_exited, true)) return;
+  if (tracee.has_exited) return;
+  tracee.has_exited = true;
   sampler_.forget(tracee);
   queue_.push([origin = tracee.at(now_ns())](events::Sink& sink) { sink.on_exit({origin}); });
   // Its process may end next, and waiting samples of generated code need its memory.

@@ -202,7 +202,8 @@ class Annotator {
     for (const symbolize::Instruction& instruction : decoded) {
       const FileOffset offset = block.offset + (instruction.vma - base);
       const auto position = position_of(code, offset);
-      const bool follows_gap = std::exchange(skipped, !position && !code.places.contains(offset));
+      const bool follows_gap = skipped;
+      skipped = !position && !code.places.contains(offset);
       if (skipped) continue;
       const bool leaves =
           has_targets && instruction.target && *instruction.target - base >= block.bytes.size();

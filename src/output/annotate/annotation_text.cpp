@@ -86,7 +86,8 @@ class AnnotationPrinter {
       if (left_out > 0)
         write_row({}, fmt::format("... {} {}{} with no samples", with_commas(left_out), noun,
                                   left_out == 1 ? "" : "s"));
-      if (at < rows.size()) show(rows[at], std::exchange(left_out, 0) > 0);
+      if (at < rows.size()) show(rows[at], left_out > 0);
+      left_out = 0;
     }
   }
 

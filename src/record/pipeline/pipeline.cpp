@@ -68,7 +68,7 @@ class WritingPipeline final : public Pipeline {
                                  .end = end};
     if (options_.embed && !sample.in_kernel && placed.stack != profile::kNone)
       parts_.embedder().on_sample(sample, process, stacks_.locations()[0]);
-    // A thread that runs waits no longer, even if the word of that was lost.
+    // A thread that runs is no longer waiting, even if its switch event was lost.
     if (!waits_.empty()) end_wait(sample);
     if (sample.chain_is_complete) ++tally_.counters.unwound_in_kernel;
     if (!sample.begins_wait) return store(placed);
@@ -164,7 +164,10 @@ class WritingPipeline final : public Pipeline {
 
   void count(const profile::Sample& sample) {
     ++tally_.samples;
-    ++tally_.stacks[static_cast<size_t>(sample.end)];
+    if (sample.end == StackEnd::kernel_only || sample.end == StackEnd::not_unwound) return;
+    if (sample.event >= tally_.stacks.size()) tally_.stacks.resize(sample.event + size_t{1});
+    tally_.stacks[sample.event].unwound += sample.period;
+    if (sample.end == StackEnd::complete) tally_.stacks[sample.event].whole += sample.period;
   }
 
   void store_wait(Wait& wait, uint64_t until) {

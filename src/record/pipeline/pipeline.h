@@ -2,7 +2,6 @@
 // it starts one more, which names locations.
 #pragma once
 
-#include <array>
 #include <memory>
 
 #include "capture/rule_sink.h"
@@ -38,7 +37,12 @@ struct PipelineOptions {
 
 struct Tally {
   uint64_t samples = 0;
-  std::array<uint64_t, kStackEndNames.size()> stacks{};
+  // By event: the periods of the samples that were unwound, and of those whose stack is whole.
+  struct Stacks {
+    uint64_t unwound = 0;
+    uint64_t whole = 0;
+  };
+  std::vector<Stacks> stacks;
   profile::Counters counters;
 };
 

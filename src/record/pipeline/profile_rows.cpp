@@ -14,7 +14,8 @@ void ProfileRows::request_names(NamingThread::Request request) {
 }
 
 profile::ImageId ProfileRows::image(CodeImage& image) {
-  if (std::exchange(image.part, part_) != part_) {
+  if (image.part != part_) {
+    image.part = part_;
     image.id = profile::kNone;
     image.locations.clear();
   }

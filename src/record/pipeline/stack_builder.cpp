@@ -1,23 +1,47 @@
 #include "record/pipeline/stack_builder.h"
 
+#include <algorithm>
+
 namespace locus::record {
+namespace {
+
+// That one sample may add. Later samples add the rest.
+constexpr int kMaxNewMappings = 16;
+
+}  // namespace
 
 StackEnd StackBuilder::build(const events::Sample& sample, TrackedProcess& process,
                              std::vector<KeptFrame>* kept) {
   sample_ = &sample;
   process_ = &process;
   runtimes_told_ = false;
-  frames_.clear();
   locations_.clear();
 
   if (sample.in_kernel || !sample.kernel_chain.empty()) add_kernel_frames(kept);
-  const StackEnd end = find_user_frames();
+  StackEnd end = find_user_frames();
+  for (int round = 0; round < kMaxNewMappings && add_missing_mapping(); ++round) end = find_user_frames();
   for (const unwind::Frame& frame : frames_) {
     locations_.push_back(locate(frame));
     if (kept != nullptr) kept->push_back(keep(frame, locations_.back()));
   }
-  while (walked_count_ > 0) walked_[--walked_count_].image = nullptr;
+  forget_walk();
   return end;
+}
+
+void StackBuilder::forget_walk() {
+  while (walked_count_ > 0) walked_[--walked_count_].image = nullptr;
+  frames_.clear();
+  misses_.clear();
+}
+
+// Reading /proc may change the address space, so it is done between walks, and never during one.
+bool StackBuilder::add_missing_mapping() {
+  const bool is_added =
+      live_ && std::any_of(misses_.begin(), misses_.end(), [&](RuntimeAddress address) {
+        return mapper_.find_missing(*process_, *sample_, address, address == user_leaf_) != nullptr;
+      });
+  if (is_added) forget_walk();
+  return is_added;
 }
 
 void StackBuilder::add_kernel_frames(std::vector<KeptFrame>* kept) {
@@ -106,9 +130,10 @@ const unwind::Code* StackBuilder::find_code(RuntimeAddress address) {
     if (address >= code.start && address < code.end) return &code;
   }
   const CodeMapping* mapping = process_->space.find(address);
-  if (mapping == nullptr && live_)
-    mapping = mapper_.find_missing(*process_, *sample_, address, address == user_leaf_);
-  if (mapping == nullptr) return nullptr;
+  if (mapping == nullptr) {
+    misses_.push_back(address);
+    return nullptr;
+  }
 
   if (walked_count_ == walked_.size()) walked_.emplace_back();
   WalkedCode& walked = walked_[walked_count_++];
@@ -137,7 +162,10 @@ const unwind::Code* StackBuilder::find_code(RuntimeAddress address) {
 
 GeneratedCode& StackBuilder::runtimes() {
   GeneratedCode& generated = processes_.generated_code(*process_, sample_->tid);
-  if (!std::exchange(runtimes_told_, true)) generated.begin_sample(*sample_);
+  if (!runtimes_told_) {
+    runtimes_told_ = true;
+    generated.begin_sample(*sample_);
+  }
   return generated;
 }
 

@@ -27,7 +27,8 @@ class StackBuilder final : private unwind::Target {
   std::span<const profile::LocationId> locations() const { return locations_; }
 
  private:
-  // What an unwind::Code's handle points to. It is a copy, since a walk may change the address space.
+  // What an unwind::Code's handle points to. It is a copy: a look at /proc after the walk may change the
+  // address space.
   struct WalkedCode {
     unwind::Code code;
     std::shared_ptr<UserImage> image;
@@ -39,6 +40,8 @@ class StackBuilder final : private unwind::Target {
 
   void add_kernel_frames(std::vector<KeptFrame>* kept);
   StackEnd find_user_frames();
+  bool add_missing_mapping();
+  void forget_walk();
   void follow_chain(std::span<const uint64_t> chain);
   void offer_rules(StackEnd end);
   GeneratedCode& runtimes();
@@ -61,6 +64,7 @@ class StackBuilder final : private unwind::Target {
   std::deque<WalkedCode> walked_;  // kept from sample to sample, to spare allocations
   size_t walked_count_ = 0;
   std::vector<unwind::Frame> frames_;
+  std::vector<RuntimeAddress> misses_;  // that the walk asked for, and no known mapping holds
   std::vector<profile::LocationId> locations_;
 };
 

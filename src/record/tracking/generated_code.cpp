@@ -120,8 +120,9 @@ GeneratedCode::Function GeneratedCode::function_at(profile::LocationId location)
 void GeneratedCode::name(Place& place) {
   profile::Names names = describe(place).first.value_or(profile::Names{.kind = profile::FrameKind::anon});
   const size_t hash = hash_of(names);
-  if (std::exchange(place.names_hash, hash) != hash)
-    writer_->set_names(place.id, place.image, std::move(names));
+  if (place.names_hash == hash) return;
+  place.names_hash = hash;
+  writer_->set_names(place.id, place.image, std::move(names));
 }
 
 void GeneratedCode::refresh() {

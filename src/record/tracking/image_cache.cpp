@@ -117,8 +117,10 @@ std::shared_ptr<UserImage> ImageCache::get_live_file(const events::Map& map, con
       image->is_foreign = !roots_.is_permanent(root);
       by_version_[version] = image;
     }
-    if (user && std::exchange(image->lacks_credentials, false))
+    if (user && image->lacks_credentials) {
+      image->lacks_credentials = false;
       image->namer = symbolize::make_elf_namer({image->elf, search}, is_always_on_);
+    }
   }
   by_mapped_id_[mapped_id(map)] = image;
   return image;

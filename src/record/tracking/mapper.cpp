@@ -1,3 +1,9 @@
+// The kernel sends an event for each new executable mapping, and none for munmap or mremap. So the mappings
+// from events are compared with /proc/PID/maps now and then, and when an address lies in none of them.
+//
+// A snapshot of /proc is newer than the sample in hand. It may fill a hole at once, but what it removes or
+// replaces must wait until the events have reached the snapshot's time. Otherwise a sample in a library
+// that has since been unloaded would be given to the library that took its place.
 #include "record/tracking/mapper.h"
 
 #include <algorithm>

@@ -1,3 +1,9 @@
+// Follows processes through the kernel's fork, exec, comm, mmap and exit events.
+//
+// A TrackedProcess is one program in one PID, so an exec replaces it. Three things make this harder than
+// replaying the events. The kernel samples a task for a moment after its exit event, so an ended process
+// lingers. Events can be lost, so a process that is sampled after a loss is read again from /proc. And /proc
+// shows the present, while events are some milliseconds old: by then the PID may run another program.
 #include "record/tracking/process_table.h"
 
 #include "base/clock.h"
@@ -75,7 +81,7 @@ TrackedProcess& ProcessTable::process_of(const events::Origin& origin) {
   } else if (options_.live) {
     process.description.name = process::read_comm(origin.pid).value_or("");
     process.root = roots_.of(origin.tid);
-    --process.losses_seen;  // so that its mappings are read
+    process.start_was_missed = true;
   }
   return process;
 }
@@ -110,11 +116,12 @@ void ProcessTable::on_fork(const events::Fork& fork) {
     child.program_address = parent->program_address;
     child.arch = parent->arch;
     child.losses_seen = parent->losses_seen;
+    child.start_was_missed = parent->start_was_missed;
     child.deferred_maps = parent->deferred_maps;
     Mapper::inherit(child, *parent, fork.time);
   } else if (options_.live) {
     child.root = roots_.of(fork.pid);
-    if (!fork.existing) --child.losses_seen;
+    child.start_was_missed = !fork.existing;
   }
   if (!child.threads.contains(fork.tid)) add_thread(child, fork.tid, child.description.name);
 }
@@ -134,7 +141,8 @@ void ProcessTable::on_exec(const events::Exec& exec) {
   process.has_run_user_code = false;
   add_thread(process, exec.pid, process.description.name);
   if (!options_.live) return;
-  if (exec.pid == options_.launched_pid && !std::exchange(launch_seen_, true)) {
+  if (exec.pid == options_.launched_pid && !launch_seen_) {
+    launch_seen_ = true;
     process.description.command = options_.launched_command;
     process.root = roots_.own();
   } else if (auto root = process.defers_maps ? nullptr : roots_.of(exec.pid)) {
@@ -157,7 +165,8 @@ void ProcessTable::on_exit(const events::Exit& exit) {
   TrackedProcess* process = find(exit.pid);
   if (process == nullptr) return;
   const auto thread = process->threads.find(exit.tid);
-  if (thread == process->threads.end() || std::exchange(thread->second.ended, true)) return;
+  if (thread == process->threads.end() || thread->second.ended) return;
+  thread->second.ended = true;
   if (--process->live_threads == 0) process->ended_at = exit.time;
   ended_.push_back(exit);
 }
@@ -179,7 +188,8 @@ void ProcessTable::on_map(const events::Map& map) {
 }
 
 void ProcessTable::apply_deferred_maps(TrackedProcess& process, int32_t tid) {
-  if (!std::exchange(process.defers_maps, false)) return;
+  if (!process.defers_maps) return;
+  process.defers_maps = false;
   if (auto root = roots_.of(tid)) process.root = std::move(root);
   for (DeferredMap& map : std::exchange(process.deferred_maps, {})) {
     // It may have been the parent's.
@@ -195,7 +205,7 @@ TrackedProcess& ProcessTable::on_sample(const events::Sample& sample) {
   TrackedProcess* process = &process_of(sample);
   if (sample.pid <= 0) return *process;
   apply_deferred_maps(*process, sample.tid);
-  if (options_.live && process->losses_seen != mapper_.losses())
+  if (options_.live && (process->start_was_missed || process->losses_seen != mapper_.losses()))
     process = &recover_from_loss(*process, sample);
   if (!sample.in_kernel) process->in_exec = false;
   inspect(*process, sample.tid);
@@ -208,6 +218,7 @@ TrackedProcess& ProcessTable::on_sample(const events::Sample& sample) {
 TrackedProcess& ProcessTable::recover_from_loss(TrackedProcess& process, const events::Origin& origin) {
   if (!mapper_.may_reread()) return process;
   process.losses_seen = mapper_.losses();
+  process.start_was_missed = false;
   const auto snapshot = mapper_.take_snapshot(process, origin.tid);
   const auto comm = process::read_comm(origin.tid);
   if (!snapshot || !comm) return process;
@@ -284,8 +295,8 @@ void ProcessTable::forget_ended(uint64_t time) {
 }
 
 void ProcessTable::refresh(uint64_t time) {
-  const bool exits_may_be_lost =
-      options_.live && std::exchange(losses_swept_, mapper_.losses()) != mapper_.losses();
+  const bool exits_may_be_lost = options_.live && losses_swept_ != mapper_.losses();
+  losses_swept_ = mapper_.losses();
   for (const auto& [pid, process] : processes_) {
     if (process->generated) process->generated->refresh();
     // What lives this long may have children that are gone by their first sample, and take after it.

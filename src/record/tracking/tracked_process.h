@@ -74,6 +74,7 @@ struct TrackedProcess {
 
   // Reading /proc/PID/maps again.
   uint64_t losses_seen = 0;
+  bool start_was_missed = false;  // so no events have given its mappings
   uint64_t last_reread = 0;
   uint64_t next_check = 0;
   uint64_t next_reread_for_caller = 0;

@@ -67,7 +67,8 @@ unwind::Step JvmReader::step(unwind::Cursor& cursor, unwind::Frame& frame) {
   FrameOwner owner;
   const unwind::Step step = walker_.step(cursor, frame, owner);
   if (step.kind != unwind::Step::Kind::declined) tag(frame, std::move(owner));
-  if (walker_.met_unmounted_frames() && !std::exchange(warned_of_virtual_threads_, true)) {
+  if (walker_.met_unmounted_frames() && !warned_of_virtual_threads_) {
+    warned_of_virtual_threads_ = true;
     warn_(
         "some stacks of Java virtual threads are partial: once such a thread has yielded, its older frames "
         "are "
@@ -89,12 +90,13 @@ profile::Names JvmReader::describe_compiled(const unwind::Frame& frame, const Fr
     names.frames.push_back(methods_.frame_at(
         *blob.compiled.method, in_prologue ? std::optional(0U) : std::nullopt, profile::Execution::compiled));
   }
-  if (!frame.is_return_address && !std::exchange(checked_leaf_precision_, true) &&
-      !read_flags(memory_, structs_, {"DebugNonSafepoints"})["DebugNonSafepoints"]) {
-    warn_(
-        "inlined Java leaves and their lines are approximate: start the JVM with "
-        "-XX:+UnlockDiagnosticVMOptions "
-        "-XX:+DebugNonSafepoints to make them exact");
+  if (!frame.is_return_address && !checked_leaf_precision_) {
+    checked_leaf_precision_ = true;
+    if (!read_flags(memory_, structs_, {"DebugNonSafepoints"})["DebugNonSafepoints"])
+      warn_(
+          "inlined Java leaves and their lines are approximate: start the JVM with "
+          "-XX:+UnlockDiagnosticVMOptions "
+          "-XX:+DebugNonSafepoints to make them exact");
   }
   return names;
 }

@@ -154,7 +154,10 @@ class JitRuntime final : public Runtime {
   void look_for_map() {
     Result<OwnedFile> file = open_owned_file(process_, map_path_);
     if (!file) {
-      if (file.error().code != ENOENT && !std::exchange(map_was_refused_, true)) refuse(file.error());
+      if (file.error().code != ENOENT && !map_was_refused_) {
+        map_was_refused_ = true;
+        refuse(file.error());
+      }
       return;
     }
     if (map_ && file->status.st_ino == map_inode_) return;

@@ -50,7 +50,8 @@ std::unique_ptr<DwarfUnit> open_if_same_build(DwarfFile& file, const PackageOffs
 }  // namespace
 
 std::unique_ptr<DwarfUnit> SplitUnits::find_in_packages(const DwarfUnit& skeleton) {
-  if (!std::exchange(looked_for_packages_, true)) {
+  if (!looked_for_packages_) {
+    looked_for_packages_ = true;
     std::vector<std::string> paths = {search_.image_path, skeleton.file().elf().name()};
     for (const std::string& directory : search_.debug_dirs) {
       paths.push_back(join_path(directory, base_name(search_.image_path)));
@@ -95,7 +96,8 @@ std::unique_ptr<DwarfUnit> SplitUnits::find(const DwarfUnit& skeleton) {
       if (auto unit = find_in_file(join_path(directory, tail), skeleton)) return unit;
     }
   }
-  if (!std::exchange(warned_, true)) {
+  if (!warned_) {
+    warned_ = true;
     warn_(
         fmt::format("{} lacks inlined calls: its split debug file {} is missing or of another build; "
                     "name the folder of its .dwo or .dwp files with --debug-dir",
