@@ -9,6 +9,7 @@ import pytest
 import cpu_supply
 
 pytest.register_assert_rewrite("harness", "jvm_machine")
+import harness  # noqa: E402  # its asserts are rewritten only if it is imported after that
 
 # These need builds of their own, so their scripts name them.
 collect_ignore = ["system/test_packages.py", "system/test_threads.py"]
@@ -28,3 +29,12 @@ def work(monkeypatch):
     monkeypatch.delenv("DEBUGINFOD_URLS", raising=False)
     yield path
     shutil.rmtree(path, ignore_errors=True)
+
+
+@pytest.fixture(params=["bpf", "perf", "ptrace"])
+def off_cpu(request):
+    """The options of a recording of waits, on each engine."""
+    harness.need_engine(request.param)
+    if request.param != "ptrace":
+        harness.need_root()
+    return ["--engine", request.param, "--off-cpu"]

@@ -126,6 +126,48 @@ TEST_F(ProfileFile, LaterRowsReplaceEarlierOnes) {
   EXPECT_EQ(profile->recordings[0].notes.size(), 1U);
 }
 
+TEST_F(ProfileFile, DetailsLanguagesAndUnitsComeBack) {
+  const EventId event = writer_.add_event({.name = "alloc", .unit = Unit::bytes});
+  writer_.set_names(3, 0, {.kind = FrameKind::managed, .frames = {{"get"}}, .language = "python"});
+  const std::vector<LocationId> frames = {3, 4};
+  const std::vector<NamedAttribute> attributes = {{"type", "byte[]"}, {"address", UINT64_MAX}};
+  const DetailsId details = writer_.add_details(attributes, writer_.intern_stack(frames), 2);
+  writer_.add_sample({.period = 24, .event = static_cast<uint16_t>(event), .details = details});
+  writer_.add_sample({.period = 1});
+  ASSERT_OK(writer_.finish());
+
+  const Result<Profile> profile = read(path_);
+  ASSERT_OK(profile);
+  EXPECT_EQ(profile->events[event].unit, Unit::bytes);
+  EXPECT_EQ(profile->languages[profile->locations[3].language], "python");
+  EXPECT_EQ(profile->samples[1].details, kNone);
+  const SampleDetails& found = profile->details.at(profile->samples[0].details);
+  EXPECT_EQ(found.second_thread, 2U);
+  EXPECT_EQ(profile->stacks.at(found.second_stack).location, 3U);
+  const std::span<const Attribute> values = profile->attributes_of(found);
+  ASSERT_EQ(values.size(), 2U);
+  EXPECT_EQ(profile->strings[values[0].key] + "=" + profile->strings[values[0].text], "type=byte[]");
+  EXPECT_EQ(values[1].text, kNone);
+  EXPECT_EQ(values[1].number, UINT64_MAX);
+}
+
+TEST_F(ProfileFile, AnIntervalThatIsNeverClosedLastsUntilTheEnd) {
+  const auto event = static_cast<uint16_t>(
+      writer_.add_event({.name = "off-cpu", .unit = Unit::nanoseconds, .is_interval = true}));
+  const uint32_t closed = writer_.open_interval({.time_ns = 10, .thread = 1, .event = event});
+  writer_.open_interval({.time_ns = 30, .thread = 2, .event = event});
+  ASSERT_OK(writer_.flush());
+  writer_.close_interval(closed, Sample{.time_ns = 10, .period = 5, .thread = 1, .event = event});
+  writer_.set_counters({.duration_ns = 100});
+  ASSERT_OK(writer_.flush());
+
+  const Result<Profile> profile = read(path_);
+  ASSERT_OK(profile);
+  std::vector<std::pair<ThreadId, uint64_t>> lengths;
+  for (const Sample& sample : profile->samples) lengths.emplace_back(sample.thread, sample.period);
+  EXPECT_EQ(lengths, (std::vector<std::pair<ThreadId, uint64_t>>{{1, 5}, {2, 70}}));
+}
+
 TEST_F(ProfileFile, ACutOrAFlippedBitAnywhereIsNoticedAndCostsOnlyWhatFollows) {
   ASSERT_OK(writer_.flush());
   std::vector<uint64_t> ends = {writer_.bytes_written()};

@@ -104,7 +104,7 @@ def test_events_are_not_added_together():
                  events=("cpu-clock", "cycles", "cycles"))
     assert [(each["event"], each["weight"], each["rows"][0]["self_percent"]) for each in sections()] == [
         ("cpu-clock", 5, 100), ("cycles", 7, 100), ("cycles#2", 9, 100)]
-    assert locus("export", "--format", "folded").stdout == "cpu-clock;a 1\ncycles;a 1\ncycles#2;b 1\n"
+    assert locus("export", "--format", "folded").stdout == "cpu-clock;a 1\ncycles;a 7\ncycles#2;b 9\n"
 
 
 def test_the_summary_gives_causes_and_remedies():

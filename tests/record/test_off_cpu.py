@@ -3,19 +3,10 @@ import subprocess
 
 import pytest
 
-from harness import (LOCUS, attached, background, build, functions, info, locus, need_engine, need_root, run, samples,
+from harness import (LOCUS, attached, background, build, functions, info, locus, need_engine, run, samples,
                      unprivileged_locus, wait_until, weight)
 
 pytestmark = pytest.mark.usefixtures("work")
-
-
-@pytest.fixture(params=["bpf", "perf", "ptrace"])
-def off_cpu(request):
-    """The options of a recording, on each engine."""
-    need_engine(request.param)
-    if request.param != "ptrace":
-        need_root()
-    return ["--engine", request.param, "--off-cpu"]
 
 
 def waits_in(function):

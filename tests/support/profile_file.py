@@ -9,6 +9,7 @@ import zstandard
 HEADER = b"\x89LOCUS\r\n" + struct.pack("<I", 1)
 ENDS = ["complete", "kernel_only", "truncated", "no_unwind_info", "bad_frame", "not_unwound"]
 MASK = 2**64 - 1
+TIME_EVENTS = ("cpu-clock", "off-cpu")
 
 
 class Column:
@@ -177,7 +178,7 @@ def made_up_tables(samples, events=("cpu-clock",), host="alpha", arch="x86_64", 
     tables = [
         table(1, 1, ["perf"], ["0"], [host], ["6.1"], [arch], ["app"], ["dwarf"], [8192]),
         table(2, 1, [0], [1], [10**9], *([value] for value in counters)),
-        table(4, len(events), events, [], [999] * len(events), [name == "cpu-clock" for name in events]),
+        table(4, len(events), events, [], [999] * len(events), [name in TIME_EVENTS for name in events]),
         table(5, 1, [0], [image], [build_id], [], [arch], [], [1, 0, 0x400000, 0x10000, 0x10000, 5]),
         table(6, len(pids), deltas(list(range(len(pids)))), [], deltas(pids), [], [], [f"app{pid}" for pid in pids],
               [word for pid in pids for word in (2, "app", f"--rank={pid}")]),
@@ -190,7 +191,7 @@ def made_up_tables(samples, events=("cpu-clock",), host="alpha", arch="x86_64", 
     nodes = 0
     for stack, period, pid, event, time, end in samples:
         nodes += len(stack)
-        expected = period if events[event] == "cpu-clock" else 0
+        expected = period if events[event] in TIME_EVENTS else 0
         tables += [table(14, 1, [0], [len(stack)], [1] * len(stack), [], map(names.index, stack)),
                    table(15, 1, [event], [1], deltas([pids.index(pid)]), deltas([period]), deltas([time - expected]),
                          [nodes * 2 if stack else 0], [ENDS.index(end)])]
