@@ -1,7 +1,7 @@
 # locus_module(NAME [USES module...] [LINKS library...] [TEST_LINKS library...])
 #
 # Makes the current folder the static library locus_NAME, and its *_test.cpp files the program
-# NAME_test. USES are other folders; scripts/lint holds the includes to docs/architecture.md.
+# NAME_test. USES are other folders; scripts/lint holds the includes to docs/contributing.md.
 function(locus_module name)
   cmake_parse_arguments(arg "" "" "USES;LINKS;TEST_LINKS" ${ARGN})
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)

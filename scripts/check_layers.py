@@ -1,4 +1,4 @@
-"""Fails if an include under src/ goes against the table of folders in docs/architecture.md."""
+"""Fails if an include under src/ goes against the table of folders in docs/contributing.md."""
 import pathlib
 import re
 import sys
@@ -8,7 +8,7 @@ ROOT = pathlib.Path(__file__).resolve().parent.parent
 
 def read_table() -> dict[str, set[str]]:
     """Each folder, with those that it may use directly."""
-    section = (ROOT / "docs" / "architecture.md").read_text().split("## Folders")[1].split("\n## ")[0]
+    section = (ROOT / "docs" / "contributing.md").read_text().split("### Folders")[1].split("\n#")[0]
     rows = re.findall(r"^\| `([\w/]+)` \|.*\|(.*)\|$", section, re.MULTILINE)
     return {folder: set(re.findall(r"`([\w/]+)`", uses)) for folder, uses in rows}
 
@@ -23,7 +23,7 @@ def main() -> int:
     for source in sorted([*ROOT.glob("src/**/*.h"), *ROOT.glob("src/**/*.cpp")]):
         folder = str(source.parent.relative_to(ROOT / "src"))
         if folder not in table:
-            faults.append(f"src/{folder} is not in docs/architecture.md")
+            faults.append(f"src/{folder} is not in docs/contributing.md")
             continue
         allowed = reachable(folder, table) | ({"testing"} if "test" in source.stem else set())
         for used in re.findall(r'^#include "([\w/]+)/[\w.]+"', source.read_text(), re.MULTILINE):

@@ -169,7 +169,7 @@ const Arch& native() {
 #elif defined(__arm__)
   return kArmv7;
 #else
-#error "locus does not know this architecture: see docs/porting.md"
+#error "locus does not know this architecture: see docs/contributing.md"
 #endif
 }
 

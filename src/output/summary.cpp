@@ -125,8 +125,8 @@ class SummaryText {
       // Every task leaves part of a period unsampled, which needs no remedy.
       const bool matters = counters.unsampled_ns > sampled_ns() / 50;
       report(fmt::format("{} of CPU time unsampled{}", format_duration(counters.unsampled_ns),
-                         matters ? ": tasks that live under a period are seen only where locus may make a "
-                                   "cgroup, as root may; a higher rate (-F) helps too"
+                         matters ? ": short tasks exit before their first sample; record as root, or at a "
+                                   "higher rate (-F)"
                                  : ""));
     }
     if (counters.throttles > 0) {

@@ -1,0 +1,31 @@
+"""Recording and reading under ASan and UBSan. scripts/test-sanitizers builds that locus, and runs these."""
+import pytest
+
+from harness import LOCUS, build, leaf, locus, need_engine, run, samples
+
+JOB = ["sh", "-c", "./shares 40 & ./inlines 150; sleep 0.2; wait"]
+
+
+@pytest.fixture(autouse=True)
+def sanitized(work, monkeypatch):
+    assert "__asan_init" in run("nm", LOCUS).stdout
+    monkeypatch.setenv("ASAN_OPTIONS", "exitcode=66")
+    monkeypatch.setenv("UBSAN_OPTIONS", "halt_on_error=1 exitcode=66")
+    build("shares.c")
+    build("inlines.cpp", cc="g++")
+
+
+@pytest.mark.parametrize("engine", ["perf", "bpf", "ptrace"])
+def test_recording(engine):
+    need_engine(engine)
+    locus("record", "--engine", engine, "-F", 199, "--off-cpu", "--embed", "--rotate", "300ms", "-o", "out",
+          "--", *JOB)
+    assert "half" in {leaf(sample) for sample in samples("out")}
+
+
+def test_reading():
+    locus("record", "-F", 199, "--embed", "--", *JOB)
+    twice = ["profile.locus", "profile.locus"]
+    for command in (["report", *twice], ["report", "--tree", *twice], ["diff", *twice], ["annotate", "half"],
+                    ["export", "--format", "folded", *twice], ["export", "--format", "firefox", "-o", "-"]):
+        assert "half" in locus(*command).stdout
