@@ -12,7 +12,7 @@ pytest.register_assert_rewrite("harness", "jvm_machine")
 import harness  # noqa: E402  # its asserts are rewritten only if it is imported after that
 
 # These need builds of their own, so their scripts name them.
-collect_ignore = ["system/test_packages.py", "system/test_threads.py"]
+collect_ignore = ["system/test_packages.py", "system/test_sanitized.py", "system/test_threads.py"]
 
 
 @pytest.fixture(autouse=True)
