@@ -13,7 +13,8 @@ bool is_a64_call(uint32_t word) {
 
 bool decode_a64_flow(uint32_t word, Instruction& out) {
   if (is_a64_call(word)) {
-    out.flow = Flow::call;
+    out.is_direct_call = (word & 0xfc000000) == 0x94000000;
+    out.go(Flow::call, out.is_direct_call ? int64_t{signed_bits(word, 0, 26)} * 4 : 0);
   } else if ((word & 0xfc000000) == 0x14000000) {  // b
     out.go(Flow::jump, int64_t{signed_bits(word, 0, 26)} * 4);
   } else if ((word & 0xff000000) == 0x54000000 || (word & 0x7e000000) == 0x34000000) {  // b.cond, cbz
@@ -25,6 +26,7 @@ bool decode_a64_flow(uint32_t word, Instruction& out) {
     out.flow = Flow::leave;
   } else if ((word & 0xfe000000) == 0xd6000000 || (word & 0xffe00000) == 0xd4200000 || word >> 16 == 0) {
     out.flow = Flow::stop;  // br, brk, udf
+    out.is_computed_jump = (word & 0xfffffc1f) == 0xd61f0000;
   } else {
     return false;
   }
@@ -68,7 +70,7 @@ void decode_a64_data(uint32_t word, Instruction& out) {
 Instruction decode_arm64(Bytes code, bool /*thumb*/) {
   if (code.size() < 4) return {};
   const uint32_t word = ByteReader(code).u32();
-  Instruction out{.length = 4, .flow = Flow::next};
+  Instruction out{.length = 4, .flow = Flow::next, .is_padding = word == 0xd503201f};
   if (!decode_a64_flow(word, out)) decode_a64_data(word, out);
   return out;
 }

@@ -61,6 +61,7 @@ class X86Decoder {
     out_.length = static_cast<uint8_t>(reader_.position());
     out_.flow = Flow::next;
     if (map_ == 1 && (opcode_ & 0xf0) == 0x80) out_.go(Flow::branch, out_.length + constant_);
+    out_.is_padding = map_ == 1 ? opcode_ == 0x1f : map_ == 0 && opcode_ == 0x90 && rex_ == 0;
     if (map_ == 0 && !describe_flow() && !describe_push_or_pop()) describe_move();
     return out_;
   }
@@ -136,14 +137,20 @@ class X86Decoder {
       out_.go(Flow::jump, out_.length + constant_);
     } else if (opcode_ == 0xe8 && constant_ == 0) {  // how 32-bit code learns its own address
       push(kNoRegister);
-    } else if (opcode_ == 0xe8 || group == 2) {
+    } else if (opcode_ == 0xe8) {
+      out_.go(Flow::call, out_.length + constant_);
+      out_.is_direct_call = true;
+    } else if (group == 2) {
       out_.flow = Flow::call;
     } else if (opcode_ == 0xc2 || opcode_ == 0xc3) {
       out_.flow = Flow::leave;
     } else if (group == 4) {
       const bool through_got = !has_index_ && (!has_base_ || (!is_64_bit_ && mode_ != 3 && base_ == kEbx));
       out_.flow = through_got ? Flow::leave : Flow::stop;
-    } else if (group == 3 || group == 5) {
+      out_.is_computed_jump = !through_got;
+      if (mode_ == 3 && !through_got) out_.jumps_to = static_cast<uint8_t>(dwarf(base_));
+    } else if (group == 3 || group == 5 || (opcode_ == 0 && mode_ == 0 && reg_ == 0 && base_ == 0)) {
+      // Zeros would be an instruction, but one that no program uses.
       out_.flow = Flow::stop;
     }
     return out_.flow != Flow::next;

@@ -30,6 +30,10 @@ struct Instruction {
   Flow flow = Flow::stop;
   int64_t distance = 0;  // from this instruction's start
   bool switches_instruction_set = false;
+  bool is_direct_call = false;     // to `distance`
+  bool is_computed_jump = false;   // with Flow::stop
+  uint8_t jumps_to = kNoRegister;  // the register that holds a computed jump's target, if one does
+  bool is_padding = false;
 
   // Consecutive words at `base + offset` are loaded into, or stored from, `registers`.
   struct Transfer {

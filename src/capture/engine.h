@@ -77,6 +77,8 @@ class Engine {
   virtual bool target_is_gone() = 0;
   // The target's CPU time that neither a sample nor a counted loss stands for.
   virtual uint64_t unsampled_ns() = 0;
+  // True if the clock event takes no samples while the target is in the kernel.
+  virtual bool is_user_only() const { return false; }
 };
 
 }  // namespace locus::capture

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "elf/debug_dirs.h"
 
 namespace locus::elf {
 namespace {
@@ -70,6 +71,8 @@ class Seeker {
     for (const std::string& directory : search_.debug_dirs) {
       try_ours(directory + tail);
       try_ours(fmt::format("{}/{}/debuginfo", directory, id));  // a debuginfod cache
+      if (found_) return;
+      for (const std::string& path : paths_with_build_id(directory, id)) try_ours(path);
     }
     try_both_roots(kSystemDebugDir + tail);
   }

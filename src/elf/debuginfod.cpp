@@ -1,6 +1,8 @@
 #include "elf/debuginfod.h"
 
 #include <dlfcn.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -19,8 +21,23 @@ std::string environment(const char* name) {
 
 std::string download_cache() {
   if (std::string chosen = environment("DEBUGINFOD_CACHE_PATH"); !chosen.empty()) return chosen;
+  // libdebuginfod goes on using its older place if that exists.
+  if (std::string older = environment("HOME") + "/.debuginfod_client_cache"; access(older.c_str(), F_OK) == 0)
+    return older;
   const std::string caches = environment("XDG_CACHE_HOME");
   return (caches.empty() ? environment("HOME") + "/.cache" : caches) + "/debuginfod_client";
+}
+
+std::string cached_path(const std::string& build_id) {
+  return fmt::format("{}/{}/debuginfo", download_cache(), build_id);
+}
+
+// An empty file in the cache means "the server has none". libdebuginfod 0.188 also writes one when it is
+// cancelled.
+void forget_not_found(const std::string& build_id) {
+  const std::string path = cached_path(build_id);
+  struct stat status {};
+  if (stat(path.c_str(), &status) == 0 && status.st_size == 0) unlink(path.c_str());
 }
 
 class DebuginfodClient {
@@ -38,6 +55,7 @@ class DebuginfodClient {
     const int descriptor = find_(client_, build_id.c_str(), 0, nullptr);
     remaining_ = deadline_ - std::min(deadline_, now_ns());
     if (descriptor >= 0) return UniqueFd(descriptor);
+    if (remaining_ == 0 || descriptor != -ENOENT) forget_not_found(build_id);
     if (remaining_ == 0) {
       warn(
           "gave up waiting for debuginfod; set LOCUS_DEBUGINFOD_WAIT=5m to wait longer, or unset "
@@ -87,7 +105,7 @@ class DebuginfodClient {
 
 std::shared_ptr<const ElfFile> fetch_debug_file(const std::string& build_id, const Warn& warn) {
   if (build_id.empty() || trim(environment("DEBUGINFOD_URLS")).empty()) return nullptr;
-  const std::string cached = fmt::format("{}/{}/debuginfo", download_cache(), build_id);
+  const std::string cached = cached_path(build_id);
   auto file = ElfFile::open(cached);
   if (!file) {
     static DebuginfodClient client;

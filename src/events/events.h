@@ -35,6 +35,9 @@ struct Sample : Origin {
   const arch::Arch* arch = nullptr;
   const arch::Registers* registers = nullptr;
   Bytes stack;
+  bool stack_is_cut_early = false;  // less could be read than was asked for
+  // Beside the copy: the PC, and the return addresses that the frame pointer leads to on any stack.
+  std::span<const uint64_t> frame_pointer_chain;
   // Or as addresses that the kernel or the CPU collected, leaf first.
   std::span<const uint64_t> user_chain;
   // The engine has unwound `user_chain` itself, as far as a frame that is marked outermost.

@@ -1,1 +1,1 @@
-locus_module(output USES query)
+locus_module(output USES query elf)

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "base/wall_clock.h"
+#include "elf/debian_package.h"
 #include "output/layout.h"
 #include "query/labels.h"
 #include "query/symbols.h"
@@ -89,23 +91,41 @@ class SummaryText {
       line("Samples", text);
     }
     if (summary_.events.size() > 1 && summary_.samples > 0) line("Samples", tasks());
-    if (summary_.samples == 0) {
-      line("Samples",
-           "the profile is empty: its target hardly ran. Record for longer, or at a higher rate (-F)");
-    }
+    if (summary_.samples == 0) line("Samples", "the profile is empty" + std::string(why_empty()));
+  }
+
+  std::string_view why_empty() const {
+    const profile::Counters& counters = summary_.counters;
+    if (counters.lost + counters.outside > 0 || counters.unsampled_ns > 10 * kMillisecond) return "";
+    return clock() != nullptr
+               ? ": its target hardly ran. Record for longer, or at a higher rate (-F)"
+               : ": its events hardly occurred. Record for longer, or with a shorter period (-c)";
+  }
+
+  const query::EventSummary* clock() const {
+    const auto found = std::find_if(summary_.events.begin(), summary_.events.end(),
+                                    [](const query::EventSummary& event) { return event.metric.is_clock(); });
+    return found == summary_.events.end() ? nullptr : &*found;
+  }
+
+  std::string why_unsampled() const {
+    const query::EventSummary* event = clock();
+    // Every task leaves part of a period unsampled, which needs no remedy.
+    if (event == nullptr || summary_.counters.unsampled_ns <= event->metric.amount.weight / 50) return "";
+    const query::Amount& sampled = event->metric.amount;
+    uint64_t period = sampled.weight / std::max<uint64_t>(sampled.samples, 1);
+    if (event->event)
+      period = event->event->frequency != 0 ? kSecond / event->event->frequency : event->event->period;
+    std::string text;
+    for (const query::Advice& advice :
+         query::explain_unsampled(summary_.counters, period, summary_.is_user_only))
+      text += fmt::format("{} {}; {}", text.empty() ? ":" : ". Also,", advice.cause, advice.remedy);
+    return text;
   }
 
   std::string tasks() const {
     return fmt::format("in {} of {}", count_of(summary_.threads, "thread", "threads"),
                        count_of(summary_.processes, "process", "processes"));
-  }
-
-  uint64_t sampled_ns() const {
-    uint64_t longest = 0;
-    for (const query::EventSummary& event : summary_.events) {
-      if (event.metric.is_clock()) longest = std::max(longest, event.metric.amount.weight);
-    }
-    return longest;
   }
 
   void losses() {
@@ -121,14 +141,9 @@ class SummaryText {
       report(count_of(counters.lost_records, "mapping or process event", "mapping or process events") +
              " lost: some code may have no name");
     }
-    if (counters.unsampled_ns > 0) {
-      // Every task leaves part of a period unsampled, which needs no remedy.
-      const bool matters = counters.unsampled_ns > sampled_ns() / 50;
-      report(fmt::format("{} of CPU time unsampled{}", format_duration(counters.unsampled_ns),
-                         matters ? ": short tasks exit before their first sample; record as root, or at a "
-                                   "higher rate (-F)"
-                                 : ""));
-    }
+    if (counters.unsampled_ns > 0)
+      report(
+          fmt::format("{} of CPU time unsampled{}", format_duration(counters.unsampled_ns), why_unsampled()));
     if (counters.throttles > 0) {
       report(fmt::format("the kernel paused sampling {}: use a lower rate (-F)",
                          count_of(counters.throttles, "time", "times")));
@@ -179,10 +194,13 @@ class SummaryText {
     const uint64_t all = size_of(event.metric.amount, event);
     if (unnamed == 0 || (!in_full && unnamed < all / 20)) return;
     const query::UnnamedCode& most = event.quality.most_unnamed;
+    const std::optional<std::string> package = elf::find_debian_debug_package(most.image, most.build_id);
     line("Names",
          fmt::format("{}{} of samples are in code with no symbol, most in {}: {}", prefix_of(event),
                      format_share(unnamed, all),
-                     most.image.empty() ? "[unknown]" : query::short_image_name(most.image), most.remedy));
+                     most.image.empty() ? "[unknown]" : query::short_image_name(most.image),
+                     package ? fmt::format("install {} and record again, or read with --sysroot /", *package)
+                             : most.remedy));
   }
 
   const Profile& profile_;

@@ -37,6 +37,7 @@ struct Counters {
   uint64_t unsampled_ns = 0;  // CPU time that no sample stands for
   uint64_t duration_ns = 0;
   uint64_t unwound_in_kernel = 0;  // of the samples, those whose stack the bpf engine did not copy
+  uint64_t exited_tasks = 0;       // each leaves part of a period unsampled
 };
 
 struct Label {
@@ -64,6 +65,7 @@ struct Recording {
   std::string series;
   uint32_t part = 0;
   uint64_t begin_ns = 0;
+  bool is_user_only = false;  // its clock event took no samples in the kernel
   Counters counters;
   // What a reader should know about this recording, each with its remedy.
   std::vector<std::string> notes;
@@ -224,6 +226,7 @@ struct Sample {
   uint32_t cpu = kNone;
   uint16_t event = 0;
   StackEnd end = StackEnd::not_unwound;
+  CutCause cut = CutCause::unknown;
   DetailsId details = kNone;
   // Not stored. It is more where a reader has summed samples, and 0 for the later pieces of a split interval.
   uint32_t count = 1;

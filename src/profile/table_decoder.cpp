@@ -14,6 +14,8 @@ Enum known_or(uint64_t value, Enum highest, Enum fallback) {
 
 FrameKind frame_kind(uint64_t value) { return known_or(value, FrameKind::unknown, FrameKind::unknown); }
 
+CutCause cut_cause(uint64_t value) { return known_or(value, CutCause::wrong_table, CutCause::unknown); }
+
 uint32_t minus_one(uint64_t code) { return static_cast<uint32_t>(code - 1); }
 
 }  // namespace
@@ -92,7 +94,7 @@ bool TableDecoder::decode_table(uint64_t kind) {
 
 bool TableDecoder::recordings() {
   auto [engine, version, host, kernel, arch, target, call_graph, stack_size, cpus, start, labels, series,
-        part, begin] = columns<14>();
+        part, begin, user_only] = columns<15>();
   for (uint64_t row = 0; row < rows_; ++row) {
     Recording recording{engine.text(),
                         version.text(),
@@ -111,6 +113,7 @@ bool TableDecoder::recordings() {
     recording.series = series.text();
     recording.part = static_cast<uint32_t>(part.number());
     recording.begin_ns = begin.number();
+    recording.is_user_only = user_only.number() != 0;
     if (!columns_ok()) return false;
     profile_.recordings.push_back(std::move(recording));
   }
@@ -118,13 +121,13 @@ bool TableDecoder::recordings() {
 }
 
 bool TableDecoder::progress() {
-  auto [recording, finished, duration, lost, lost_records, throttles, outside, unsampled, in_kernel] =
-      columns<9>();
+  auto [recording, finished, duration, lost, lost_records, throttles, outside, unsampled, in_kernel, exited] =
+      columns<10>();
   for (uint64_t row = 0; row < rows_; ++row) {
     const uint64_t id = recording.number();
     const bool is_finished = finished.number() != 0;
     const Counters counters{lost.number(),      lost_records.number(), throttles.number(), outside.number(),
-                            unsampled.number(), duration.number(),     in_kernel.number()};
+                            unsampled.number(), duration.number(),     in_kernel.number(), exited.number()};
     if (!columns_ok() || id >= profile_.recordings.size()) return false;
     profile_.recordings[id].counters = counters;
     profile_.recordings[id].finished = is_finished;
@@ -358,7 +361,7 @@ bool TableDecoder::stacks() {
 }
 
 bool TableDecoder::samples() {
-  auto [events, cpus, threads, periods, times, stacks, ends, details] = columns<8>();
+  auto [events, cpus, threads, periods, times, stacks, ends, details, cuts] = columns<9>();
   absl::flat_hash_map<std::pair<uint16_t, uint32_t>, SampleTrack> tracks;
   uint64_t highest_stack = 0;
   for (uint64_t row = 0; row < rows_; ++row) {
@@ -377,6 +380,7 @@ bool TableDecoder::samples() {
     sample.stack = minus_one(stack);
     sample.thread = static_cast<ThreadId>(track.thread);
     sample.end = known_or(ends.number(), StackEnd::not_unwound, StackEnd::not_unwound);
+    sample.cut = cut_cause(cuts.number());
     const uint64_t details_code = details.delta();
     sample.details = minus_one(details_code);
     if (!columns_ok() || !are_known(track.thread, stack, details_code)) return false;
@@ -415,7 +419,7 @@ bool TableDecoder::details() {
 }
 
 bool TableDecoder::open_intervals() {
-  auto [events, cpus, threads, times, stacks, ends, details] = columns<7>();
+  auto [events, cpus, threads, times, stacks, ends, details, cuts] = columns<8>();
   for (uint64_t row = 0; row < rows_; ++row) {
     const uint64_t event = events.number();
     const uint64_t thread = threads.delta();
@@ -427,6 +431,7 @@ bool TableDecoder::open_intervals() {
                         .cpu = minus_one(cpus.number()),
                         .event = static_cast<uint16_t>(event),
                         .end = known_or(ends.number(), StackEnd::not_unwound, StackEnd::not_unwound),
+                        .cut = cut_cause(cuts.number()),
                         .details = minus_one(details_code)};
     if (!columns_ok() || !are_known(thread, stack, details_code)) return false;
     if (event >= profile_.events.size() || !profile_.events[sample.event].is_interval) return false;

@@ -24,7 +24,7 @@ class TableDecoder {
   void finish_open_intervals();
 
  private:
-  static constexpr size_t kKnownColumns = 14;
+  static constexpr size_t kKnownColumns = 15;
 
   // Each is false for a table that is unsound.
   bool decode_table(uint64_t kind);

@@ -50,8 +50,8 @@ struct Writer::State {
   absl::flat_hash_map<std::pair<uint16_t, uint32_t>, SampleTrack> tracks;
   uint64_t highest_stack = 0;
 
-  TableWriter<TableKind::recordings, 14> recordings;
-  TableWriter<TableKind::progress, 9> progress;
+  TableWriter<TableKind::recordings, 15> recordings;
+  TableWriter<TableKind::progress, 10> progress;
   TableWriter<TableKind::notes, 2> notes;
   TableWriter<TableKind::events, 6> events;
   TableWriter<TableKind::images, 7> images;
@@ -62,8 +62,8 @@ struct Writer::State {
   CodeEncoder code;
   StackEncoder stacks;
   TableWriter<TableKind::details, 7> details;
-  TableWriter<TableKind::samples, 8> samples;
-  TableWriter<TableKind::open_intervals, 7> open_intervals;
+  TableWriter<TableKind::samples, 9> samples;
+  TableWriter<TableKind::open_intervals, 8> open_intervals;
   TableWriter<TableKind::closed_intervals, 1> closed_intervals;
   TableWriter<TableKind::code_blocks, 11> blocks;
   TableWriter<TableKind::code_uses, 2> uses;
@@ -73,7 +73,7 @@ struct Writer::State {
 void Writer::State::encode_progress() {
   if (!progress_changed || recording_count == 0) return;
   progress_changed = false;
-  auto& [recording, done, duration, lost, lost_records, throttles, outside, unsampled, in_kernel] =
+  auto& [recording, done, duration, lost, lost_records, throttles, outside, unsampled, in_kernel, exited] =
       progress.add_row();
   recording.number(recording_count - 1);
   done.number(finished ? 1 : 0);
@@ -84,6 +84,7 @@ void Writer::State::encode_progress() {
   outside.number(counters.outside);
   unsampled.number(counters.unsampled_ns);
   in_kernel.number(counters.unwound_in_kernel);
+  exited.number(counters.exited_tasks);
 }
 
 // A table comes after those that it refers to.
@@ -121,7 +122,7 @@ Writer::~Writer() = default;
 uint32_t Writer::add_recording(const Recording& recording) {
   state_->encode_progress();
   auto& [engine, version, host, kernel, arch, target, call_graph, stack_size, cpus, start, labels, series,
-         part, begin] = state_->recordings.add_row();
+         part, begin, user_only] = state_->recordings.add_row();
   engine.text(recording.engine);
   version.text(recording.recorder_version);
   host.text(recording.host);
@@ -140,6 +141,7 @@ uint32_t Writer::add_recording(const Recording& recording) {
   series.text(recording.series);
   part.number(recording.part);
   begin.number(recording.begin_ns);
+  user_only.number(recording.is_user_only ? 1 : 0);
   const uint32_t id = state_->recording_count++;
   state_->finished = recording.finished;
   state_->known_notes.clear();
@@ -292,7 +294,7 @@ DetailsId Writer::add_details(std::span<const NamedAttribute> attributes, StackI
 
 void Writer::add_sample(const Sample& sample) {
   State& state = *state_;
-  auto& [event, cpu, thread, period, time, stack, end, details] = state.samples.add_row();
+  auto& [event, cpu, thread, period, time, stack, end, details, cut] = state.samples.add_row();
   event.number(sample.event);
   cpu.number(plus_one(sample.cpu));
   SampleTrack& track = state.tracks[{sample.event, sample.cpu}];
@@ -308,12 +310,13 @@ void Writer::add_sample(const Sample& sample) {
   state.highest_stack = std::max(state.highest_stack, code);
   end.number(static_cast<uint64_t>(sample.end));
   details.delta(plus_one(sample.details));
+  cut.number(static_cast<uint64_t>(sample.cut));
   ++state.sample_count;
   state.count(kSmallRow);
 }
 
 uint32_t Writer::open_interval(const Sample& sample) {
-  auto& [event, cpu, thread, time, stack, end, details] = state_->open_intervals.add_row();
+  auto& [event, cpu, thread, time, stack, end, details, cut] = state_->open_intervals.add_row();
   event.number(sample.event);
   cpu.number(plus_one(sample.cpu));
   thread.delta(sample.thread);
@@ -321,6 +324,7 @@ uint32_t Writer::open_interval(const Sample& sample) {
   stack.number(plus_one(sample.stack));
   end.number(static_cast<uint64_t>(sample.end));
   details.number(plus_one(sample.details));
+  cut.number(static_cast<uint64_t>(sample.cut));
   state_->count(kSmallRow);
   return state_->interval_count++;
 }

@@ -44,6 +44,7 @@ void add_recordings(const std::vector<profile::Recording>& recordings, Summary& 
   absl::flat_hash_set<std::string_view> notes;
   for (const profile::Recording& recording : recordings) {
     add_counters(summary.counters, recording.counters);
+    summary.is_user_only = summary.is_user_only || recording.is_user_only;
     summary.finished = summary.finished && recording.finished;
     for (const std::string& note : recording.notes) {
       if (notes.insert(note).second) summary.notes.push_back(note);
@@ -94,7 +95,7 @@ void Summarizer::add(const profile::Profile& part) {
   const MetricTable table = find_metrics(part);
   const std::vector<profile::ImageId> root_images = find_root_images(part);
   std::vector<Quality> qualities(table.metrics.size());
-  absl::flat_hash_map<std::tuple<uint32_t, StackEnd, profile::ImageId>, Trouble> broken;
+  absl::flat_hash_map<std::tuple<uint32_t, StackEnd, CutCause, profile::ImageId>, Trouble> broken;
   absl::flat_hash_map<std::pair<uint32_t, profile::ImageId>, Trouble> unnamed;
   for (const profile::Sample& sample : part.samples) {
     const uint32_t metric = table.of_event[sample.event];
@@ -105,7 +106,8 @@ void Summarizer::add(const profile::Profile& part) {
       unnamed[{metric, leaf ? leaf->image : kNone}].add(sample);
     if (sample.end == StackEnd::complete || sample.end == StackEnd::kernel_only) continue;
     const bool has_culprit = sample.end == StackEnd::no_unwind_info || sample.end == StackEnd::bad_frame;
-    broken[{metric, sample.end, has_culprit && leaf ? root_images[sample.stack] : kNone}].add(sample);
+    broken[{metric, sample.end, sample.cut, has_culprit && leaf ? root_images[sample.stack] : kNone}].add(
+        sample);
   }
 
   for (size_t metric = 0; metric < table.metrics.size(); ++metric) {
@@ -117,9 +119,9 @@ void Summarizer::add(const profile::Profile& part) {
   const auto image_of = [&](profile::ImageId id) { return id == kNone ? nullptr : &part.images[id]; };
   const auto path_of = [&](profile::ImageId id) { return id == kNone ? "" : part.images[id].path; };
   for (const auto& [key, trouble] : broken) {
-    const auto [metric, end, image] = key;
-    const Advice advice =
-        explain_stack_end(end, image_of(image), part.recordings[recording_of(part, trouble.example->thread)]);
+    const auto [metric, end, cut, image] = key;
+    const Advice advice = explain_stack_end(end, cut, image_of(image),
+                                            part.recordings[recording_of(part, trouble.example->thread)]);
     auto& problems = tally_of(table.metrics[metric], part).problems;
     problems.try_emplace({end, path_of(image), advice.cause}, StackProblem{end, path_of(image), advice})
         .first->second.amount += trouble.amount;
@@ -127,7 +129,10 @@ void Summarizer::add(const profile::Profile& part) {
   for (const auto& [key, trouble] : unnamed) {
     const auto [metric, image] = key;
     auto& by_path = tally_of(table.metrics[metric], part).unnamed;
-    by_path.try_emplace(path_of(image), UnnamedCode{path_of(image), remedy_for_names(image_of(image))})
+    by_path
+        .try_emplace(path_of(image),
+                     UnnamedCode{path_of(image), image == kNone ? "" : part.images[image].build_id,
+                                 remedy_for_names(image_of(image))})
         .first->second.amount += trouble.amount;
   }
   count_tasks(part);
@@ -181,6 +186,7 @@ void add_counters(profile::Counters& sum, const profile::Counters& more) {
   sum.outside += more.outside;
   sum.unsampled_ns += more.unsampled_ns;
   sum.unwound_in_kernel += more.unwound_in_kernel;
+  sum.exited_tasks += more.exited_tasks;
   sum.duration_ns += more.duration_ns;
 }
 

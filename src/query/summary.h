@@ -23,6 +23,7 @@ struct StackProblem {
 // Samples whose leaf has no symbol, in one image.
 struct UnnamedCode {
   std::string image;  // empty for addresses in no mapping
+  std::string build_id;
   std::string remedy;
   Amount amount;
 };
@@ -52,6 +53,7 @@ struct Summary {
   Quality pooled;
   profile::Counters counters;  // over all recordings
   bool finished = true;
+  bool is_user_only = false;  // some recording was
   // With samples.
   uint64_t processes = 0;
   uint64_t threads = 0;

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "capture/ptrace/ptrace_engine.h"
+#include "elf/debug_dirs.h"
 #include "host/machine.h"
 #include "process/cgroups.h"
 #include "process/proc_fs.h"
@@ -41,7 +42,8 @@ ProfileHead describe_recording(const RecordOptions& options, const capture::Engi
        .stack_size = sampling.call_graph == capture::CallGraph::dwarf ? sampling.stack_size : 0,
        .cpus = static_cast<uint32_t>(host::online_cpus().size()),
        .start_unix_ns = now_ns(CLOCK_REALTIME),
-       .labels = options.labels}};
+       .labels = options.labels,
+       .is_user_only = engine.is_user_only()}};
   for (const host::EventSpec& event : sampling.events) {
     head.events.push_back({event.name, sampling.period, sampling.frequency,
                            event.is_clock() ? profile::Unit::nanoseconds : profile::Unit::count});
@@ -90,6 +92,7 @@ class Recorder {
   }
 
   Result<void> set_up(UniqueFd file) {
+    elf::index_debug_dirs(options_.debug_dirs);
     const Warn warner = [this](const std::string& message) { warn(message); };
     LOCUS_ASSIGN(const capture::Target target, resolve_target(options_, command_ ? &*command_ : nullptr));
     LOCUS_ASSIGN(kernel_, KernelSpace::create(

@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include <any>
 #include <memory>
 #include <optional>
 #include <string>
@@ -53,6 +54,9 @@ class Runtime {
   virtual ~Runtime() = default;
 
   virtual void on_mapped_file(const FileMapping& file) = 0;
+  // The process has forked. The child's runtime of this kind gets the result, if it is ever made.
+  virtual std::any on_fork(uint64_t /*time*/) { return {}; }
+  virtual void inherit(const std::any& /*from_parent*/) {}
   // Called before the first step() or identify() of each sample.
   virtual void begin_sample(const events::Sample& sample) = 0;
   // Leaves a frame of generated code. It sets the frame's tag if it knows the code, even if it declines.

@@ -13,6 +13,28 @@ TEST(Demangle, KnowsCxxAndBothRustSchemes) {
   EXPECT_EQ(demangle("_RNvNtCs1234_7mycrate3foo3bar"), "mycrate::foo::bar");
 }
 
+TEST(Demangle, KnowsTheOtherLanguagesOfGccLlvmAndOcaml) {
+  EXPECT_EQ(demangle("_D3geo4areaFdZd"), "geo.area(double)");
+  EXPECT_EQ(demangle("__shapes_MOD_area"), "shapes::area");
+  EXPECT_EQ(demangle("_QMshapesFouterPinner"), "shapes::outer::inner");
+  EXPECT_EQ(demangle("_i_Shape__scale_by_"), "-[Shape scale:by:]");
+  EXPECT_EQ(demangle("_c_Shape_Extra_unit"), "+[Shape(Extra) unit]");
+  EXPECT_EQ(demangle("camlGeometry__$2b$2b$2b_267"), "Geometry.+++");
+  EXPECT_EQ(demangle("camlStdlib__List.init__aux_301"), "Stdlib.List.init__aux");
+  EXPECT_EQ(demangle_ada("shapes__solid__volume__2"), "shapes.solid.volume");
+  EXPECT_EQ(demangle_gccgo("net_1http.read__all"), "net/http.read_all");
+  for (const char* name : {"caml_alloc", "camlFoo", "uv__io_poll", "_Dubious", "_Quit", "_i_am_c", "dgemm_"})
+    EXPECT_EQ(demangle(name), name);
+}
+
+TEST(Demangle, GivesUpOnADNameThatDoublesWithEachArgument) {
+  // Each parameter is a map whose key and value both refer back to the parameter before.
+  std::string name = "_D1a1fFHiiHQeQg";
+  EXPECT_EQ(demangle(name + "Zv"), "a.f(int[int], int[int][int[int]])");
+  for (int count = 0; count < 60; ++count) name += "HQgQi";
+  EXPECT_EQ(demangle(name + "Zv"), name + "Zv");
+}
+
 TEST(Demangle, LeavesOtherNamesAlone) {
   for (const char* name : {"", "i", "main", "_Z", "_Rubbish", "_ZN3cut"}) EXPECT_EQ(demangle(name), name);
 }

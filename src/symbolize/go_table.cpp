@@ -1,6 +1,6 @@
 #include "symbolize/go_table.h"
 
-#include <elf.h>
+#include <algorithm>
 
 #include "elf/symbols.h"
 
@@ -18,7 +18,7 @@ uint64_t element(Bytes array, uint64_t index, unsigned size) {
 
 }  // namespace
 
-// Tables are given by their offsets in values_.
+// Tables are given by their offsets in GoModule::values.
 struct GoTable::Function {
   uint32_t name = 0;
   uint32_t file_table = 0;
@@ -28,78 +28,70 @@ struct GoTable::Function {
   Bytes inlining_tree;
 };
 
+struct GoTable::InlinedCall {
+  std::string name;
+  uint64_t distance = 0;
+};
+
 std::unique_ptr<GoTable> GoTable::find(const elf::ElfFile& file) {
+  const std::optional<elf::GoModule> module = elf::find_go_module(file);
+  if (!module) return nullptr;
   auto table = std::make_unique<GoTable>();
   table->file_ = &file;
-  int tries_left = 16;  // each searches all the program's data
-  const auto try_at = [&](Vma vma) {
-    if (tries_left == 0 || !table->read_header(file.bytes_at(vma))) return false;
-    --tries_left;
-    if (table->version_ >= 18) table->read_module_data(vma);
-    return table->version_ < 18 || table->text_ != 0;
-  };
-  for (const char* name : {".gopclntab", ".data.rel.ro.gopclntab"}) {
-    if (const elf::Section* section = file.section(name); section && try_at(section->vma)) return table;
-  }
-  // An external linker merges it into other data.
-  const elf::Section* merged = file.section(".data.rel.ro");
-  if (merged == nullptr || file.section(".go.buildinfo") == nullptr) return nullptr;
-  constexpr std::string_view kRestOfMagic("\xff\xff\xff\0\0", 5);
-  const std::string_view data = as_text(file.stored_bytes(*merged));
-  for (size_t at = data.find(kRestOfMagic, 1); at != std::string_view::npos;
-       at = data.find(kRestOfMagic, at + 1)) {
-    if (try_at(merged->vma + (at - 1))) return table;
-  }
-  return nullptr;
+  table->module_ = *module;
+  table->find_function_data();
+  return table;
 }
 
-bool GoTable::read_header(Bytes table) {
-  ByteReader reader(table);
-  const uint32_t magic = reader.u32();
-  version_ = magic == 0xfffffff1 ? 20 : magic == 0xfffffff0 ? 18 : magic == 0xfffffffa ? 16 : 0;
-  reader.skip(2);
-  instruction_size_ = reader.u8();
-  word_size_ = reader.u8();
-  if (version_ == 0 || word_size_ != (file_->is_64_bit() ? 8U : 4U) || instruction_size_ - 1 >= 4)
-    return false;
-  function_count_ = reader.word(word_size_);
-  reader.skip(word_size_);  // the number of files
-  text_ = version_ >= 18 ? reader.word(word_size_) : 0;
-  for (Bytes* part : {&names_, &unit_files_, &files_, &values_, &functions_}) {
-    const uint64_t offset = reader.word(word_size_);
-    if (offset < reader.position() || offset >= table.size()) return false;
-    *part = table.subspan(static_cast<size_t>(offset));
+// The field `gofunc` moves between releases that have one magic number. It is the one under which the
+// program's inlining trees make sense; with any other they give the names of unrelated functions.
+void GoTable::find_function_data() {
+  constexpr uint64_t kFirstField = 36;
+  constexpr uint64_t kLastField = 52;
+  for (uint64_t field = kFirstField; field <= kLastField; ++field) {
+    function_data_ = element(module_.module_data, field, module_.word_size);
+    if (function_data_ != 0 && has_sound_inlining_trees()) return;
   }
-  return function_count_ != 0 && function_count_ < functions_.size() / 8;
+  function_data_ = 0;
 }
 
-// The runtime's description of the module starts with the addresses of the table and of its names.
-void GoTable::read_module_data(Vma table) {
-  constexpr uint64_t kTextField = 22;
-  const uint64_t names = table.value + static_cast<uint64_t>(names_.data() - file_->bytes_at(table).data());
-  for (const char* name : {".go.module", ".noptrdata", ".data"}) {
-    const elf::Section* section = file_->section(name);
-    const Bytes data = section != nullptr ? file_->stored_bytes(*section) : Bytes();
-    for (uint64_t word = 0; word < data.size() / word_size_; ++word) {
-      if (element(data, word, word_size_) != table.value || element(data, word + 1, word_size_) != names)
-        continue;
-      text_ = element(data, word + kTextField, word_size_);
-      function_data_ = element(data, word + (version_ >= 20 ? 40 : 38), word_size_);
-      return;
+bool GoTable::has_sound_inlining_trees() const {
+  constexpr uint64_t kMostFunctions = 4000;
+  constexpr int kEnoughTrees = 64;
+  int trees = 0;
+  for (uint64_t index = 0; index < std::min(module_.function_count, kMostFunctions) && trees < kEnoughTrees;
+       ++index) {
+    const Function function = function_at(index);
+    if (function.inlining_table == 0) continue;
+    // The first call is made by the function itself.
+    const InlinedCall call = inlined_call(function, 0);
+    if (call.name.empty() || call.name == name_at(0) || !value_at(function.line_table, call.distance) ||
+        value_at(function.inlining_table, call.distance)) {
+      return false;
     }
+    ++trees;
   }
+  return trees > 0;
+}
+
+// A call has its function's name, and then the place of an instruction with the call's own line.
+GoTable::InlinedCall GoTable::inlined_call(const Function& function, uint32_t index) const {
+  const uint64_t name_field = module_.version >= 20 ? uint64_t{index} * 4 + 1 : uint64_t{index} * 5 + 3;
+  if (function.inlining_tree.size() < (name_field + 2) * 4) return {};
+  return {name_at(static_cast<uint32_t>(element(function.inlining_tree, name_field, 4))),
+          element(function.inlining_tree, name_field + 1, 4)};
 }
 
 uint64_t GoTable::entry_of(uint64_t index) const {
-  return text_ + element(functions_, index * 2, version_ >= 18 ? 4 : word_size_);
+  return module_.text + element(module_.functions, index * 2, module_.version >= 18 ? 4 : module_.word_size);
 }
 
 GoTable::Function GoTable::function_at(uint64_t index) const {
   constexpr uint32_t kInliningTable = 2;
   constexpr uint32_t kInliningTree = 3;
-  const unsigned field_size = version_ >= 18 ? 4 : word_size_;
-  ByteReader reader(functions_);
-  reader.seek(element(functions_, index * 2 + 1, field_size) + field_size);
+  const unsigned field_size = module_.version >= 18 ? 4 : module_.word_size;
+  ByteReader reader(module_.functions);
+  reader.seek(element(module_.functions, index * 2 + 1, field_size) + field_size);
   Function function;
   function.name = reader.u32();
   reader.skip(12);  // argument size, defer return, stack table
@@ -107,13 +99,13 @@ GoTable::Function GoTable::function_at(uint64_t index) const {
   function.line_table = reader.u32();
   const uint32_t table_count = reader.u32();
   function.first_unit_file = reader.u32();
-  reader.skip(version_ >= 20 ? 7 : 3);  // first line, ID, flags
+  reader.skip(module_.version >= 20 ? 7 : 3);  // first line, ID, flags
   const uint32_t data_count = reader.u8();
   const Bytes tables = reader.bytes(uint64_t{table_count} * 4);
   const uint64_t tree = element(reader.rest(), kInliningTree, 4);
-  if (function_data_ != 0 && data_count > kInliningTree && tree != kNoGoValue) {
+  if (module_.version >= 18 && data_count > kInliningTree && tree != kNoGoValue) {
     function.inlining_table = static_cast<uint32_t>(element(tables, kInliningTable, 4));
-    function.inlining_tree = file_->bytes_at(Vma(function_data_ + tree));
+    if (function_data_ != 0) function.inlining_tree = file_->bytes_at(Vma(function_data_ + tree));
   }
   return function;
 }
@@ -121,14 +113,14 @@ GoTable::Function GoTable::function_at(uint64_t index) const {
 // A table is a list of steps: a zigzag change of the value, and for how many instructions it then holds.
 std::optional<uint32_t> GoTable::value_at(uint32_t table, uint64_t distance) const {
   if (table == 0) return std::nullopt;
-  ByteReader reader(values_);
+  ByteReader reader(module_.values);
   reader.seek(table);
   uint32_t value = kNoGoValue;
   for (uint64_t end = 0; end <= distance;) {
     const auto change = static_cast<uint32_t>(reader.uleb128());
     if (!reader.ok() || (change == 0 && end != 0)) return std::nullopt;
     value += (change & 1U) != 0 ? ~(change >> 1U) : change >> 1U;
-    const uint64_t length = reader.uleb128() * instruction_size_;
+    const uint64_t length = reader.uleb128() * module_.instruction_size;
     if (end + length <= end) return std::nullopt;
     end += length;
   }
@@ -136,23 +128,23 @@ std::optional<uint32_t> GoTable::value_at(uint32_t table, uint64_t distance) con
 }
 
 std::string GoTable::name_at(uint32_t offset) const {
-  const bool starts_a_name = offset == 0 || (offset < names_.size() && names_[offset - 1] == 0);
-  return starts_a_name ? std::string(elf::string_at(names_, offset)) : "";
+  const bool starts_a_name = offset == 0 || (offset < module_.names.size() && module_.names[offset - 1] == 0);
+  return starts_a_name ? std::string(elf::string_at(module_.names, offset)) : "";
 }
 
 profile::NamedFrame GoTable::position_at(const Function& function, uint64_t distance) const {
   const auto file = value_at(function.file_table, distance);
   const auto line = value_at(function.line_table, distance);
   if (!file || !line) return {};
-  const uint64_t path = element(unit_files_, uint64_t{function.first_unit_file} + *file, 4);
-  return {.file = std::string(elf::string_at(files_, path)), .line = *line};
+  const uint64_t path = element(module_.unit_files, uint64_t{function.first_unit_file} + *file, 4);
+  return {.file = std::string(elf::string_at(module_.files, path)), .line = *line};
 }
 
 SourceAnswer GoTable::at(Vma vma) const {
   constexpr size_t kMaxInlined = 256;
-  if (vma.value < entry_of(0) || vma.value >= entry_of(function_count_)) return {};
+  if (vma.value < entry_of(0) || vma.value >= entry_of(module_.function_count)) return {};
   uint64_t low = 0;
-  for (uint64_t high = function_count_; high - low > 1;) {
+  for (uint64_t high = module_.function_count; high - low > 1;) {
     const uint64_t middle = low + (high - low) / 2;
     (entry_of(middle) <= vma.value ? low : high) = middle;
   }
@@ -163,18 +155,16 @@ SourceAnswer GoTable::at(Vma vma) const {
   if (!value_at(function.line_table, distance)) return {};
 
   while (const auto call = value_at(function.inlining_table, distance)) {
-    // A call has its function's name, and then the place of an instruction with the call's own line.
-    const uint64_t name_field = version_ >= 20 ? uint64_t{*call} * 4 + 1 : uint64_t{*call} * 5 + 3;
-    answer.frames.push_back(position_at(function, distance));
-    answer.frames.back().function =
-        name_at(static_cast<uint32_t>(element(function.inlining_tree, name_field, 4)));
-    distance = element(function.inlining_tree, name_field + 1, 4);
-    if (answer.frames.back().function.empty() || !value_at(function.line_table, distance) ||
+    InlinedCall inlined = inlined_call(function, *call);
+    // The line here is one of the inlined function, so without that name it is left out too.
+    if (inlined.name.empty() || !value_at(function.line_table, inlined.distance) ||
         answer.frames.size() > kMaxInlined) {
-      answer.frames.clear();
-      distance = vma - *answer.entry;
-      break;
+      answer.frames = {{.function = name_at(function.name)}};
+      return answer;
     }
+    answer.frames.push_back(position_at(function, distance));
+    answer.frames.back().function = std::move(inlined.name);
+    distance = inlined.distance;
   }
   answer.frames.push_back(position_at(function, distance));
   answer.frames.back().function = name_at(function.name);

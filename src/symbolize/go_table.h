@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "elf/go_module.h"
 #include "symbolize/dwarf/dwarf_index.h"
 
 namespace locus::symbolize {
@@ -17,8 +18,10 @@ class GoTable {
 
  private:
   struct Function;
-  bool read_header(Bytes table);
-  void read_module_data(Vma table);
+  struct InlinedCall;
+  void find_function_data();
+  bool has_sound_inlining_trees() const;
+  InlinedCall inlined_call(const Function& function, uint32_t index) const;
   uint64_t entry_of(uint64_t index) const;
   Function function_at(uint64_t index) const;
   std::optional<uint32_t> value_at(uint32_t table, uint64_t distance) const;
@@ -26,13 +29,8 @@ class GoTable {
   profile::NamedFrame position_at(const Function& function, uint64_t distance) const;
 
   const elf::ElfFile* file_ = nullptr;
-  unsigned version_ = 0;  // the minor version of Go that brought the format
-  unsigned instruction_size_ = 1;
-  unsigned word_size_ = 8;
-  uint64_t function_count_ = 0;
-  uint64_t text_ = 0;           // what entries count from
+  elf::GoModule module_;
   uint64_t function_data_ = 0;  // what inlining trees count from; 0 if unknown
-  Bytes names_, unit_files_, files_, values_, functions_;
 };
 
 }  // namespace locus::symbolize

@@ -7,10 +7,10 @@
 
 #include "base/text.h"
 #include "elf/debuginfod.h"
-#include "symbolize/demangle.h"
 #include "symbolize/dwarf/dwarf_file.h"
 #include "symbolize/dwarf/dwarf_index.h"
 #include "symbolize/go_table.h"
+#include "symbolize/source_names.h"
 #include "symbolize/stubs.h"
 #include "unwind/unwind_table.h"
 
@@ -78,7 +78,7 @@ class NameSources {
     start = answer.entry;
     if (!names.frames.empty() && !names.frames.back().function.empty()) return names;
 
-    const auto range = unwind_range(vma);
+    const auto range = image_.file->is_relocatable() ? std::nullopt : unwind_table_.function_at(vma);
     if (!range) return {};
     names.frames.resize(std::max<size_t>(names.frames.size(), 1));
     names.frames.back().function =
@@ -106,14 +106,17 @@ class NameSources {
         image_.file->sections().empty() ? !symbols_.covering(vma) : stubs_.is_in_section(vma);
     const auto stub = may_be_stub ? stubs_.at(vma) : std::nullopt;
     if (!stub) return {};
-    return {{{.function = demangle(stub->name) + "@plt"}}, stub->start};
+    return {{{.function = source_names_.of(stub->name) + "@plt"}}, stub->start};
   }
 
   SourceAnswer from_symbols_and_dwarf(Vma vma) {
+    auto symbol = symbols_.covering(vma);
+    // The lines and inlined calls of folded code are those of one twin, which may never have run.
+    if (auto folded = symbol ? source_names_.of_folded(vma) : std::nullopt)
+      return {{{std::move(*folded)}}, symbol->start};
     SourceAnswer answer = dwarf_ && !stubs_.is_in_section(vma) ? dwarf_->at(vma) : SourceAnswer();
     if (answer.frames.empty()) answer.frames.emplace_back();
     std::string& outer = answer.frames.back().function;
-    auto symbol = symbols_.covering(vma);
     if (!symbol && outer.empty()) symbol = symbol_without_size(vma);
     if (symbol) {
       // Debug data tells that f.cold and f.isra.0 are f, and addr2line calls them so.
@@ -127,7 +130,7 @@ class NameSources {
     for (size_t index = answer.frames.size() - 1; index-- > 0;) {
       if (answer.frames[index].function.empty()) answer.frames.erase(answer.frames.begin() + index);
     }
-    for (profile::NamedFrame& frame : answer.frames) frame.function = demangled(frame.function);
+    for (profile::NamedFrame& frame : answer.frames) frame.function = source_names_.of(frame.function);
     return answer;
   }
 
@@ -153,24 +156,15 @@ class NameSources {
     return std::nullopt;
   }
 
-  const std::string& demangled(const std::string& name) {
-    constexpr size_t kMaxKept = 4096;
-    if (!name.starts_with('_')) return name;
-    if (demangled_.size() == kMaxKept) demangled_.clear();
-    const auto [known, is_new] = demangled_.try_emplace(name);
-    if (is_new) known->second = demangle(name);
-    return known->second;
-  }
-
   const elf::LocatedImage& image_;
   SharedElf debug_file_;
   SharedElf mini_debug_info_;
   SymbolIndex symbols_;
+  SourceNames source_names_{symbols_};
   PltStubs stubs_;
   std::unique_ptr<GoTable> go_table_;
   unwind::UnwindTable unwind_table_;
   std::optional<DwarfIndex> dwarf_;
-  absl::flat_hash_map<std::string, std::string> demangled_;
 };
 
 class FileNamer final : public Namer {

@@ -9,6 +9,8 @@
 namespace locus::symbolize {
 namespace {
 
+constexpr size_t kMaxAliases = 64;
+
 // ARM's $a, $t, $x and $d mark kinds of content, and .L labels are a compiler's own.
 bool is_marker(std::string_view name) {
   return name.empty() || name.starts_with('$') || name.starts_with(".L");
@@ -21,8 +23,8 @@ auto alias_rank(const elf::Symbol& symbol, std::string_view name) {
   name = name.substr(0, name.find('@'));
   // The vDSO's own names tell its functions from libc's.
   const bool is_vdso = name.starts_with("__vdso_") || name.starts_with("__kernel_");
-  return std::tuple(!is_vdso, is_obsolete, symbol.type == STT_NOTYPE, name.find_first_not_of('_'),
-                    symbol.binding == STB_LOCAL, name.size(), name);
+  return std::tuple(!is_vdso, is_obsolete, name.starts_with("__GI_"), symbol.type == STT_NOTYPE,
+                    name.find_first_not_of('_'), symbol.binding == STB_LOCAL, name.size(), name);
 }
 
 }  // namespace
@@ -66,7 +68,6 @@ void SymbolIndex::add(const elf::ElfFile& file, const elf::SymbolList& list,
 
 std::optional<FunctionSymbol> SymbolIndex::best_alias(const std::vector<Entry>& entries, const Entry* last,
                                                       Vma vma) const {
-  constexpr size_t kMaxAliases = 64;
   if (last == nullptr) return std::nullopt;
   std::optional<decltype(alias_rank({}, {}))> best;
   const auto end = static_cast<size_t>(last - entries.data()) + 1;
@@ -83,6 +84,26 @@ std::optional<FunctionSymbol> SymbolIndex::best_alias(const std::vector<Entry>& 
 
 std::optional<FunctionSymbol> SymbolIndex::covering(Vma vma) const {
   return best_alias(sized_, find_holder(sized_, vma.value), vma);
+}
+
+std::vector<Alias> SymbolIndex::aliases_covering(Vma vma) const {
+  std::vector<Alias> aliases;
+  const Entry* last = find_holder(sized_, vma.value);
+  const size_t end = last == nullptr ? 0 : static_cast<size_t>(last - sized_.data()) + 1;
+  for (size_t position = end - std::min(end, kMaxAliases); position < end; ++position) {
+    const Entry& entry = sized_[position];
+    if (entry.range.start != sized_[end - 1].range.start || entry.range.end != sized_[end - 1].range.end)
+      continue;
+    const elf::Symbol symbol = lists_[entry.list][entry.index];
+    aliases.push_back({lists_[entry.list].name(symbol), symbol.type, symbol.binding});
+  }
+  return aliases;
+}
+
+void SymbolIndex::for_each_symbol(absl::FunctionRef<void(const elf::Symbol&, std::string_view)> visit) const {
+  for (const elf::SymbolList& list : lists_) {
+    for (size_t index = 0; index < list.size(); ++index) visit(list[index], list.name(list[index]));
+  }
 }
 
 std::optional<FunctionSymbol> SymbolIndex::label_before(Vma vma) const {

@@ -1,6 +1,8 @@
 // The function symbols of an image and its debug files, by address.
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -15,6 +17,12 @@ struct FunctionSymbol {
   Vma start;
 };
 
+struct Alias {
+  std::string_view name;  // with its version
+  uint8_t type = 0;
+  uint8_t binding = 0;
+};
+
 class SymbolIndex {
  public:
   // The files outlive this. The first is the image; `placement` is for an object file.
@@ -22,6 +30,10 @@ class SymbolIndex {
 
   // The symbol whose size covers `vma`. Of several for one function, the one that a programmer would call.
   std::optional<FunctionSymbol> covering(Vma vma) const;
+  // All of those that have the same start and size.
+  std::vector<Alias> aliases_covering(Vma vma) const;
+  // Of every type, defined or not.
+  void for_each_symbol(absl::FunctionRef<void(const elf::Symbol&, std::string_view name)> visit) const;
   // The symbol with no size, as assembly code has them, that comes last before `vma` in its section,
   // with no other symbol between. Whether it reaches that far is for the caller to judge.
   std::optional<FunctionSymbol> label_before(Vma vma) const;

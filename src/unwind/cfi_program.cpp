@@ -31,6 +31,9 @@ class CfiMachine {
       if (location_ <= from) continue;
       row_.range = {start, std::min(location_, fde.range.end)};
       row_.kind = kind_of_row();
+      // Register 0 carries the exception to its handler. No other function has a reason to save it.
+      row_.lands_exceptions |= row_.kind == Row::Kind::call && !section_.arch.has_thumb &&
+                               row_.registers[0].kind == Kind::at_offset;
       if ((row_.cfa.base == kNoCfa && row_.kind != Row::Kind::outermost) || !visit(row_)) return;
     }
   }
@@ -83,6 +86,7 @@ class CfiMachine {
         if (remembered_.empty()) {
           program_.set_failed();
         } else {
+          remembered_.back().lands_exceptions = row_.lands_exceptions;
           row_ = remembered_.back();
           remembered_.pop_back();
         }

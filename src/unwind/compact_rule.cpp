@@ -27,7 +27,8 @@ CompactRule compact(const arch::Arch& arch, const Row& row) {
   const RegisterRule sp = row.registers[arch.sp];
   const bool sp_is_cfa = sp == RegisterRule{} || sp == RegisterRule{RegisterRule::Kind::is_offset, 0};
   if (row.kind != Row::Kind::call || row.origin != Row::Origin::table || !return_address || !fp ||
-      !sp_is_cfa || (row.cfa.base != arch.sp && row.cfa.base != arch.fp) ||
+      row.lands_exceptions || row.cfa.through || !sp_is_cfa ||
+      (row.cfa.base != arch.sp && row.cfa.base != arch.fp) ||
       (*return_address == 0 && row.return_column != arch.return_address)) {
     return {.kind = CompactRule::Kind::general};
   }

@@ -19,7 +19,9 @@ struct CompactRule {
     from_sp,
     from_fp,
     outermost,
-    general,  // only the whole row will do
+    general,            // only the whole row will do
+    no_return_address,  // no call precedes the address
+    fiber_root,         // nor here, but it is a stub that a fiber's first function returns to
   };
 
   int32_t cfa_offset = 0;

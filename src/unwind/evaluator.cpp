@@ -225,6 +225,14 @@ class ExpressionMachine {
   size_t depth_ = 0;
 };
 
+uint64_t find_cfa(const Row& row, FrameReader& frame) {
+  if (row.cfa.base == CfaRule::kExpression)
+    return ExpressionMachine(frame, row, row.cfa.offset).run(std::nullopt);
+  uint64_t base = frame.in_register(row.cfa.base);
+  if (row.cfa.through) base = frame.in_memory(frame.wrap(base + *row.cfa.through), frame.arch().word_size);
+  return frame.wrap(base + row.cfa.offset);
+}
+
 // The value that register `number` has in the next frame.
 uint64_t recover(const Row& row, unsigned number, uint64_t cfa, FrameReader& frame) {
   const arch::Arch& arch = frame.arch();
@@ -266,12 +274,11 @@ Outcome apply_row(const Row& row, Cursor& cursor) {
   const bool is_new_thread = row.kind == Row::Kind::thread_fork && now.has(0) && now.values[0] == 0;
   if (row.kind == Row::Kind::outermost || is_new_thread) return Outcome::outermost;
   if (row.kind == Row::Kind::stack_switch) return Outcome::off_the_copy;
+  if (row.kind == Row::Kind::rewritten) return Outcome::nonsense;
 
   FrameReader frame(cursor);
   const uint64_t sp = frame.in_register(arch.sp);
-  const uint64_t cfa = row.cfa.base == CfaRule::kExpression
-                           ? ExpressionMachine(frame, row, row.cfa.offset).run(std::nullopt)
-                           : frame.wrap(frame.in_register(row.cfa.base) + row.cfa.offset);
+  const uint64_t cfa = find_cfa(row, frame);
   const bool has_sp_rule = row.registers[arch.sp].kind > RegisterRule::Kind::undefined;
   const uint64_t next_sp = has_sp_rule ? recover(row, arch.sp, cfa, frame) : cfa;
   const bool is_signal = row.kind == Row::Kind::signal;
@@ -283,7 +290,8 @@ Outcome apply_row(const Row& row, Cursor& cursor) {
   if (!frame.ok()) return frame.outcome();
 
   arch::Registers next = now;
-  next.known &= arch.callee_saved;
+  // A table that leaves a scratch register alone vouches for it: assembly may keep its CFA in one.
+  next.forget(arch.return_address);
   for (unsigned number = 0; number < arch::Registers::kCount; ++number) {
     if (row.registers[number].kind == RegisterRule::Kind::same || number == row.return_column) continue;
     FrameReader attempt(cursor);

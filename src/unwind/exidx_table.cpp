@@ -34,7 +34,7 @@ class ExidxProgram {
     for (uint8_t opcode = next(); opcode != kFinish; opcode = next()) {
       if (!execute(opcode) || position_ > words_.size()) return std::nullopt;
     }
-    return frame_.to_row();
+    return frame_.row_at_start();
   }
 
  private:

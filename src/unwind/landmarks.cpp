@@ -71,6 +71,20 @@ bool branches_to_root(const elf::ElfFile& file, const arch::Arch& arch, Vma pc,
   return false;
 }
 
+bool is_fiber_exit(const elf::ElfFile& file, const arch::Arch& arch, Vma pc, std::optional<Vma> limit) {
+  constexpr int kMaxInstructions = 48;
+  bool follows_call = false;
+  for (int count = 0; count < kMaxInstructions; ++count) {
+    const arch::Instruction instruction = arch.decode(file.bytes_at(pc), false);
+    const bool is_end = pc == limit || instruction.flow == arch::Flow::stop;
+    if (follows_call && (is_end || instruction.is_padding)) return !instruction.is_computed_jump;
+    if (is_end || instruction.flow == arch::Flow::leave || instruction.flow == arch::Flow::jump) return false;
+    follows_call = instruction.flow == arch::Flow::call;
+    pc = pc + instruction.length;
+  }
+  return false;
+}
+
 // A handler returns to a trampoline's start. A sample can be anywhere in it, or just after its system call.
 const arch::SignalTrampoline* signal_trampoline_at(const elf::ElfFile& file, const arch::Arch& arch,
                                                    Site site) {

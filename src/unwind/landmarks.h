@@ -19,6 +19,11 @@ bool is_thread_root(const elf::ElfFile& file, const arch::Arch& arch, Site site)
 bool branches_to_root(const elf::ElfFile& file, const arch::Arch& arch, Vma pc,
                       absl::FunctionRef<bool(Vma)> is_outermost);
 
+// Whether the code at `pc`, which no call precedes, is what a fiber's first function is made to return to: a
+// few instructions that call something and never go on. `limit` is the end of its unwind entry, if it has
+// one.
+bool is_fiber_exit(const elf::ElfFile& file, const arch::Arch& arch, Vma pc, std::optional<Vma> limit);
+
 const arch::SignalTrampoline* signal_trampoline_at(const elf::ElfFile& file, const arch::Arch& arch,
                                                    Site site);
 Row signal_row(const arch::Arch& arch, const arch::SignalTrampoline& trampoline);

@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 
 #include "arch/arch.h"
 #include "base/address.h"
@@ -49,6 +50,8 @@ struct CfaRule {
 
   uint8_t base = 0;    // a register, or kExpression
   int32_t offset = 0;  // from that register, or of the expression
+  // If set, `offset` counts from the word that lies this far from the register: a saved SP.
+  std::optional<int32_t> through{};
 
   bool operator==(const CfaRule&) const = default;
 };
@@ -59,13 +62,13 @@ struct Row {
     signal,        // the next frame was interrupted: its PC is no return address
     outermost,     // there is no next frame
     thread_fork,   // just after clone: outermost where that returned 0, and else a call
-    stack_switch,  // the next frame is on another stack
+    stack_switch,  // the next frame may be on another stack, which the frame pointer leads to
+    rewritten,     // the frame no longer tells who called it: an exception is landing, or a longjmp
   };
   // The walker checks what a row gives unless it is from a table.
   enum class Origin : uint8_t {
     table,
     instructions,
-    instructions_if_fp_agrees,  // holds only if FP points at the place that the row gives for the saved FP
     frame_pointer,
   };
 
@@ -73,6 +76,8 @@ struct Row {
   Kind kind = Kind::call;
   Origin origin = Origin::table;
   uint8_t return_column = 0;  // the one of `registers` that gives the next frame's PC
+  // The function can return into an exception's handler (__builtin_eh_return), and rewrites its frame first.
+  bool lands_exceptions = false;
   CfaRule cfa;
   std::array<RegisterRule, arch::Registers::kCount> registers{};
   // What the offsets of expressions refer to. Each expression starts with its length.

@@ -39,7 +39,6 @@ class RowSource {
 std::unique_ptr<RowSource> open_eh_frame(const arch::Arch& arch, const elf::ElfFile& file);
 std::unique_ptr<RowSource> open_eh_frame(const arch::Arch& arch, Bytes eh_frame, Vma address);
 std::unique_ptr<RowSource> open_debug_frame(const arch::Arch& arch, const elf::ElfFile& file);
-std::unique_ptr<RowSource> open_go_table(const arch::Arch& arch, const elf::ElfFile& file);
 // Its rows hold at calls, but not in prologues and epilogues.
 std::unique_ptr<RowSource> open_exidx(const arch::Arch& arch, const elf::ElfFile& file);
 

@@ -5,8 +5,10 @@
 #include <elf.h>
 
 #include <algorithm>
+#include <map>
 
 #include "unwind/code_scan.h"
+#include "unwind/go_table.h"
 #include "unwind/landmarks.h"
 #include "unwind/row_source.h"
 
@@ -63,9 +65,40 @@ class UnwindTable::State {
     return std::nullopt;
   }
 
-  std::optional<Row> second_opinion(Vma pc) const {
-    const std::optional<Row> row = file_ && arch_ != nullptr ? infer_row(*file_, *arch_, {pc}) : std::nullopt;
+  std::optional<CodeRange> function_at(Vma vma) {
+    if (const std::optional<CodeRange> entry = range_at(vma)) return entry;
+    const std::optional<SweptFunction> function = swept_function_at(vma);
+    return function ? std::optional(function->range) : std::nullopt;
+  }
+
+  // The start files and the linker bring a few entries to a program that was built without.
+  bool has_tables() {
+    constexpr int kFewEntries = 8;
+    if (has_tables_) return *has_tables_;
+    int count = 0;
+    for (unsigned index = 0; index < kSourceCount && count <= kFewEntries; ++index) {
+      for (auto entry = entry_from(index, Vma()); entry && count <= kFewEntries;
+           entry = entry_from(index, entry->end))
+        ++count;
+    }
+    return has_tables_.emplace(count > kFewEntries);
+  }
+
+  GoTable* go_table() { return static_cast<GoTable*>(source(kGoTable)); }
+
+  std::optional<Row> second_opinion(Site site) const {
+    if (!file_ || arch_ == nullptr) return std::nullopt;
+    const std::optional<Row> row =
+        infer_row(*file_, *arch_, site, [] { return std::optional<SweptFunction>(); });
     return row && row->origin == Row::Origin::instructions ? row : std::nullopt;
+  }
+
+  bool never_returns(Site site) {
+    const std::optional<CodeRange> function = can_decode() ? range_at(site.lookup_address()) : std::nullopt;
+    if (!function) return false;
+    const auto [known, is_new] = never_returns_.try_emplace(function->start.value);
+    if (is_new) known->second = unwind::never_returns(code_of(*file_), *arch_, *function);
+    return known->second;
   }
 
   bool can_be_return_address(Vma vma) const {
@@ -93,10 +126,75 @@ class UnwindTable::State {
   }
 
  private:
+  // ARMv7's code is mixed with data, and can only be read from a known instruction on.
+  bool can_decode() const { return file_ && arch_ != nullptr && !arch_->has_thumb; }
+
   [[gnu::noinline]] CompactRule add_rule(Site site) {
     if (rules_.size() == kMaxRules) rules_.clear();
     const std::optional<Row> row = compile(site);
-    return rules_[key_of(site)] = row ? compact(*arch_, *row) : CompactRule{};
+    CompactRule rule = row ? compact(*arch_, *row) : CompactRule{};
+    if (site.is_return_address && (!row || row->kind == Row::Kind::call) && !follows_call(site.pc)) {
+      rule = {.kind = is_fiber_root(site.pc) ? CompactRule::Kind::fiber_root
+                                             : CompactRule::Kind::no_return_address};
+    } else if (row && rule.kind == CompactRule::Kind::general && rows_.size() < kMaxRows) {
+      rows_.try_emplace(key_of(site), std::make_unique<Row>(*row));
+    }
+    return rules_[key_of(site)] = rule;
+  }
+
+  // True where it cannot be told. Go's signal handler makes calls seem to come from any instruction.
+  bool follows_call(Vma pc) {
+    if (!can_decode()) return true;
+    const Bytes before = code_before(*file_, pc, 8);
+    if (arch_->ends_with_call(before) ||
+        std::all_of(before.begin(), before.end(), [](uint8_t byte) { return byte == 0; }))
+      return true;
+    const std::optional<CodeRange> go_function = entry_from(kGoTable, pc);
+    return go_function && go_function->contains(pc);
+  }
+
+  bool is_fiber_root(Vma pc) {
+    const std::optional<Row> row = table_row(kEhFrame, pc);
+    if (row && row->kind == Row::Kind::outermost) return row->range.start == pc;
+    const std::optional<CodeRange> entry = range_at(pc);
+    return is_fiber_exit(*file_, *arch_, pc, entry ? std::optional(entry->end) : std::nullopt);
+  }
+
+  std::optional<SweptFunction> swept_function_at(Vma vma) {
+    if (!can_decode()) return std::nullopt;
+    auto gap = gaps_.upper_bound(vma);
+    if (gap == gaps_.end() || gap->second.start > vma) {
+      const std::optional<CodeRange> range = gap_around(vma);
+      if (!range) return std::nullopt;
+      gap = gaps_
+                .insert_or_assign(range->end,
+                                  Gap{range->start, sweep_functions(code_of(*file_), *arch_, *range)})
+                .first;
+    }
+    const std::vector<SweptFunction>& functions = gap->second.functions;
+    const size_t index =
+        count_leading(functions.size(), [&](size_t i) { return functions[i].range.end <= vma; });
+    return index < functions.size() && functions[index].range.contains(vma) ? std::optional(functions[index])
+                                                                            : std::nullopt;
+  }
+
+  // The code around `vma` that has no unwind entries, within its section. A long one is taken in parts,
+  // since samples wait while it is decoded.
+  std::optional<CodeRange> gap_around(Vma vma) {
+    constexpr uint64_t kPart = 1 << 20;
+    const auto sections = file_->sections();
+    const auto section = std::find_if(sections.begin(), sections.end(), [&](const elf::Section& each) {
+      return (each.flags & SHF_EXECINSTR) != 0 && vma - each.vma < each.size;
+    });
+    if (section == sections.end() || range_at(vma)) return std::nullopt;
+    const Vma end = next_boundary(vma, section->vma + section->size);
+    // The gap starts at the lowest address whose next boundary is `end`.
+    const Vma start =
+        section->vma + count_leading(static_cast<size_t>(vma - section->vma), [&](size_t offset) {
+          return next_boundary(section->vma + offset, end) < end;
+        });
+    const Vma part = start + (vma - start) / kPart * kPart;
+    return CodeRange{part, std::min(end, part + kPart)};
   }
 
   std::optional<Row> compile(Site site) {
@@ -113,10 +211,26 @@ class UnwindTable::State {
         return signal_row(*arch_, *trampoline);
     }
     if (!row && is_thread_root(*file_, *arch_, site)) return Row{.kind = Row::Kind::outermost};
-    if (!row) row = infer_row(*file_, *arch_, site);
+    if (!row) row = infer_row(*file_, *arch_, site, [&] { return swept_function_at(vma); });
+    if (row && row->lands_exceptions && is_about_to_land(code_of(*file_), *arch_, site.pc))
+      return Row{.kind = Row::Kind::rewritten};
+    if (row && row->kind == Row::Kind::stack_switch && !site.is_return_address && can_decode())
+      return go_table()->row_outside_switch(site.pc).value_or(*row);
     if (row && row->kind == Row::Kind::call && !site.is_return_address)
       refine_interrupted(*row, index, site.pc);
     return row;
+  }
+
+  void correct_table(Row& row, Vma pc) const {
+    constexpr uint64_t kLongestPrologue = 16;
+    // The tables of longjmp and setcontext describe the frame that they go to, which never called them.
+    const RegisterRule::Kind sp = row.registers[arch_->sp].kind;
+    if (sp == RegisterRule::Kind::in_register || sp == RegisterRule::Kind::at_offset) {
+      const bool is_own_frame = row.cfa.base == arch_->sp || row.cfa.base == arch_->fp;
+      if (!is_own_frame) row = {.kind = Row::Kind::rewritten};
+    } else if (has_empty_frame(*arch_, row) && row.range.end - row.range.start >= kLongestPrologue) {
+      row = correct_empty_frame(*file_, *arch_, pc).value_or(row);
+    }
   }
 
   void refine_interrupted(Row& row, unsigned index, Vma pc) {
@@ -124,6 +238,8 @@ class UnwindTable::State {
       const std::optional<Row> exact = row_between_calls(*file_, *arch_, pc, *source(kExidx));
       if (exact && (exact->cfa != row.cfa || exact->registers != row.registers)) row = *exact;
     }
+    if (row.origin == Row::Origin::table && index != kGoTable && index != kExidx) correct_table(row, pc);
+    if (row.kind != Row::Kind::call) return;
     // On x86, clone's table stops short of the system call. On ARM it goes on, and is wrong in the child.
     const auto is_outermost = [&](Vma vma) {
       const std::optional<Row> there = table_row(kEhFrame, vma);
@@ -195,7 +311,7 @@ class UnwindTable::State {
       case kEhFrame:
         return open_eh_frame(*arch_, *file_);
       case kGoTable:
-        return open_go_table(*arch_, *file_);
+        return GoTable::open(*arch_, *file_);
       case kDebugFrame:
         return open_debug_frame(*arch_, *file_);
       case kExidx:
@@ -224,6 +340,13 @@ class UnwindTable::State {
   // Each is filled when first needed.
   std::array<std::optional<std::unique_ptr<RowSource>>, kSourceCount> sources_;
   std::optional<CodeRange> entry_;
+  std::optional<bool> has_tables_;
+  absl::flat_hash_map<uint64_t, bool> never_returns_;  // by the function's start
+  struct Gap {
+    Vma start;
+    std::vector<SweptFunction> functions;
+  };
+  std::map<Vma, Gap> gaps_;  // by their ends
 };
 
 UnwindTable::UnwindTable(std::shared_ptr<const elf::ElfFile> file, DebugFileLoader load_debug_file)
@@ -236,7 +359,11 @@ const arch::Arch* UnwindTable::arch() const { return state_->arch(); }
 std::optional<CodeRange> UnwindTable::range_at(Vma vma) { return state_->range_at(vma); }
 CompactRule UnwindTable::rule_at(Site site) { return state_->rule_at(site); }
 const Row* UnwindTable::row_at(Site site) { return state_->row_at(site); }
-std::optional<Row> UnwindTable::second_opinion(Vma pc) const { return state_->second_opinion(pc); }
+std::optional<Row> UnwindTable::second_opinion(Site site) const { return state_->second_opinion(site); }
+bool UnwindTable::never_returns(Site site) { return state_->never_returns(site); }
+std::optional<CodeRange> UnwindTable::function_at(Vma vma) { return state_->function_at(vma); }
+bool UnwindTable::has_tables() { return state_->has_tables(); }
+GoTable* UnwindTable::go_table() { return state_->go_table(); }
 bool UnwindTable::can_be_return_address(Vma vma) const { return state_->can_be_return_address(vma); }
 
 void UnwindTable::for_each_row(CodeRange range, const std::function<void(const Row&)>& visit) {

@@ -11,6 +11,8 @@
 
 namespace locus::unwind {
 
+class GoTable;
+
 class UnwindTable {
  public:
   // Gives the image's separate debug file, or null. Called at most once, and only for an address that
@@ -29,12 +31,21 @@ class UnwindTable {
   // The range of the unwind entry that covers `vma`: as a rule, one function.
   std::optional<CodeRange> range_at(Vma vma);
 
+  // The same, or in a gap between the entries, the function that decoding the gap finds there.
+  std::optional<CodeRange> function_at(Vma vma);
+  // Whether the image has an unwind entry for anything but its start files.
+  bool has_tables();
+  // Null unless the image has Go code.
+  GoTable* go_table();
+
   // How to leave a frame: from the image's tables or, where they are silent, from its code.
   CompactRule rule_at(Site site);
   // The same in full, or null. Valid until the next call.
   const Row* row_at(Site site);
-  // For an instruction whose table has led nowhere: what the code itself says, if that is certain.
-  std::optional<Row> second_opinion(Vma pc) const;
+  // For a site whose table has led nowhere: what the code itself says.
+  std::optional<Row> second_opinion(Site site) const;
+  // Whether the function that holds a site has no way to return, as a fiber's first has not.
+  bool never_returns(Site site);
   // Whether `vma` follows a call or is a signal trampoline. True if the code cannot be read.
   bool can_be_return_address(Vma vma) const;
 

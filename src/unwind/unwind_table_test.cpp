@@ -128,7 +128,10 @@ TEST(CodeScan, FindsWhatTheCompilerWrote) {
     Agreement agreement;
     UnwindTable(file).for_each_row(kEverything, [&](const Row& row) {
       if (row.kind != Row::Kind::call) return;
-      count_agreement(row, infer_row(*file, *file->arch(), {row.range.start}), agreement);
+      count_agreement(
+          row,
+          infer_row(*file, *file->arch(), {row.range.start}, [] { return std::optional<SweptFunction>(); }),
+          agreement);
     });
     EXPECT_GT(agreement.right, agreement.rows / 3) << compiler;
     // The tables of i386's hand-written string functions are themselves wrong, even at a ret.

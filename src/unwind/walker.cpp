@@ -6,7 +6,9 @@
 
 #include "unwind/code_scan.h"
 #include "unwind/evaluator.h"
+#include "unwind/generated_rules.h"
 #include "unwind/landmarks.h"
+#include "unwind/stack_switch.h"
 
 namespace locus::unwind {
 namespace {
@@ -37,21 +39,14 @@ class Walk {
         cursor_{arch, stack_, registers},
         target_(target),
         frames_(frames),
+        first_fp_(registers.has(arch.fp) ? registers.values[arch.fp] : 0),
+        has_all_registers_((registers.known & arch.callee_saved) == arch.callee_saved),
         checkpoint_{registers} {}
 
   StackEnd run() {
-    enter(target_.find_code(pc()));
-    while (true) {
-      prefetch_stack();
-      const Step step = leave_frame();
-      if (step.kind != Step::Kind::stepped) return step.end;
-      const Code* code = find_next_code();
-      if (must_check_ && !is_believable(code)) return StackEnd::no_unwind_info;
-      if (code == nullptr) code = leave_leaf_by_its_code();
-      if (code == nullptr) return StackEnd::bad_frame;
-      if (frames_.size() == kMaxFrames) return StackEnd::truncated;
-      enter(code);
-    }
+    const StackEnd end = take_frames();
+    if (end != StackEnd::complete) target_.on_cut(cause_ != CutCause::unknown ? cause_ : usual_cause(end));
+    return end;
   }
 
  private:
@@ -62,6 +57,59 @@ class Walk {
     bool pc_is_return_address = false;
     bool sp_is_exact = true;
   };
+
+  StackEnd take_frames() {
+    const Code* code = target_.find_code(pc());
+    enter(code, rule_in(code));
+    while (true) {
+      prefetch_stack();
+      const Step step = leave_frame();
+      if (step.kind != Step::Kind::stepped)
+        return step.cause == CutCause::unknown ? step.end : cut(step.end, step.cause).end;
+      code = find_next_code();
+      CompactRule rule = rule_in(code);
+      if (must_check_ && rule.kind != CompactRule::Kind::fiber_root && !is_believable(code))
+        return StackEnd::no_unwind_info;
+      if (code == nullptr || rule.kind == CompactRule::Kind::no_return_address) {
+        if (ends_fiber()) return StackEnd::complete;
+        code = leave_by_second_opinion();
+        if (code == nullptr) return StackEnd::bad_frame;
+        rule = rule_in(code);
+      }
+      if (frames_.size() == kMaxFrames) return cut(StackEnd::truncated, CutCause::frame_limit).end;
+      enter(code, rule);
+    }
+  }
+
+  Step cut(StackEnd end, CutCause cause) {
+    cause_ = cause;
+    return ended(end);
+  }
+
+  CutCause usual_cause(StackEnd end) const {
+    if (end == StackEnd::truncated) return CutCause::copy_limit;
+    if (code_ == nullptr) return CutCause::unknown;
+    if (code_->generated) return CutCause::generated_code;
+    if (table_ == nullptr) return CutCause::unreadable_image;
+    if (end == StackEnd::bad_frame) return CutCause::wrong_table;
+    return table_->has_tables() ? CutCause::gap_in_tables : CutCause::no_tables;
+  }
+
+  // A library starts a fiber with no return address, or a false one, since its function never returns.
+  [[gnu::noinline]] bool ends_fiber() {
+    const Frame& frame = frames_.back();
+    return table_ != nullptr &&
+           table_->never_returns({Vma(frame.address.value - code_->bias), frame.is_return_address});
+  }
+
+  [[gnu::always_inline]] CompactRule rule_in(const Code* code) const {
+    UnwindTable* table = code == code_ ? table_ : table_of(code);
+    return table != nullptr ? table->rule_at(site_in(*code)) : CompactRule{};
+  }
+
+  UnwindTable* table_of(const Code* code) const {
+    return code != nullptr && code->table != nullptr && code->table->arch() == &arch_ ? code->table : nullptr;
+  }
 
   RuntimeAddress pc() const { return RuntimeAddress(cursor_.registers.pc); }
   Site site_in(const Code& code) const { return {Vma(pc().value - code.bias), cursor_.pc_is_return_address}; }
@@ -79,12 +127,12 @@ class Walk {
     }
   }
 
-  [[gnu::always_inline]] void enter(const Code* code) {
+  [[gnu::always_inline]] void enter(const Code* code, CompactRule rule) {
     if (code != code_) {
       code_ = code;
-      table_ =
-          code != nullptr && code->table != nullptr && code->table->arch() == &arch_ ? code->table : nullptr;
+      table_ = table_of(code);
     }
+    rule_ = rule;
     must_check_ = false;
     Frame& frame = frames_.emplace_back();
     frame.address = pc();
@@ -121,21 +169,27 @@ class Walk {
   }
 
   // Hand-written code can push without telling its table, as glibc's memcpy for i386 does.
-  [[gnu::noinline]] const Code* leave_leaf_by_its_code() {
-    if (frames_.size() != 1 || table_ == nullptr) return nullptr;
-    cursor_.registers = checkpoint_.registers;
-    cursor_.pc_is_return_address = false;
-    const std::optional<Row> row = table_->second_opinion(site_in(*code_).pc);
+  [[gnu::noinline]] const Code* leave_by_second_opinion() {
+    const size_t current = frames_.size() - 1;
+    if (table_ == nullptr || checkpoint_.frame > current) return nullptr;
+    if (checkpoint_.frame == current) {
+      restore(checkpoint_);
+    } else if (!recover_registers()) {
+      return nullptr;
+    }
+    const std::optional<Row> row = table_->second_opinion(site_in(*code_));
     if (!row || apply(*row) != Outcome::stepped) return nullptr;
     const Code* code = find_next_code();
-    set_checkpoint(1);
+    set_checkpoint(frames_.size());
     return is_believable(code) ? code : nullptr;
   }
 
   Step leave_frame() {
     if (table_ == nullptr) return leave_without_table();
-    const CompactRule rule = table_->rule_at(site_in(*code_));
-    if (rule.kind == CompactRule::Kind::outermost) return ended(StackEnd::complete);
+    const CompactRule rule = rule_;
+    if (rule.kind == CompactRule::Kind::fiber_root) frames_.back().is_return_address = false;
+    if (rule.kind == CompactRule::Kind::outermost || rule.kind == CompactRule::Kind::fiber_root)
+      return ended(StackEnd::complete);
     if (rule.kind == CompactRule::Kind::none) return ended(StackEnd::no_unwind_info);
     const bool is_done = rule.kind != CompactRule::Kind::general && sp_is_exact_ &&
                          (arch_.word_size == 8 ? try_compact<uint64_t>(rule) : try_compact<uint32_t>(rule));
@@ -180,6 +234,11 @@ class Walk {
   [[gnu::noinline]] Step leave_by_table() {
     const Row* row = table_->row_at(site_in(*code_));
     if (row == nullptr) return ended(StackEnd::no_unwind_info);
+    if (row->kind == Row::Kind::rewritten) return cut(StackEnd::no_unwind_info, CutCause::rewritten_frame);
+    if (row->kind == Row::Kind::stack_switch) {
+      const bool is_whole = cross_stack_switch(cursor_, first_fp_, *code_, target_, frames_);
+      return is_whole ? ended(StackEnd::complete) : cut(StackEnd::truncated, CutCause::other_stack);
+    }
     const Outcome outcome = apply(*row);
     if (outcome != Outcome::missing_register) return conclude(*row, outcome);
     // Recovering looks up other rows, which may empty the table's cache.
@@ -189,22 +248,12 @@ class Walk {
 
   Outcome apply(const Row& row) {
     const bool needs_sp = !sp_is_exact_ && row.cfa.base == arch_.sp && row.kind == Row::Kind::call;
-    if (row.origin == Row::Origin::instructions_if_fp_agrees && !needs_sp && !fp_agrees_with(row)) {
-      return Outcome::nonsense;
-    }
     const Outcome outcome = needs_sp ? apply_from_frame_record(row) : apply_row(row, cursor_);
     // With a link register, the frame record can be anywhere in the frame: it does not show where that ends.
     if (outcome == Outcome::stepped) {
       sp_is_exact_ = row.origin != Row::Origin::frame_pointer || !arch_.has_link_register;
     }
     return outcome;
-  }
-
-  bool fp_agrees_with(const Row& row) const {
-    const arch::Registers& registers = cursor_.registers;
-    return registers.has(row.cfa.base) && registers.has(arch_.fp) &&
-           registers.values[row.cfa.base] + row.cfa.offset + row.registers[arch_.fp].value ==
-               registers.values[arch_.fp];
   }
 
   // Finds the CFA without SP, from the place that the row gives for the record that FP points at.
@@ -221,6 +270,12 @@ class Walk {
   Step conclude(const Row& row, Outcome outcome) {
     // The kernel points a handler's return address at the trampoline, which no call precedes.
     if (row.kind == Row::Kind::signal) frames_.back().is_return_address = false;
+    if (outcome == Outcome::missing_register && !has_all_registers_) cause_ = CutCause::missing_registers;
+    // A signal's handler can have a stack of its own.
+    if (outcome != Outcome::stepped && !stack_.word_at(cursor_.registers.values[arch_.sp] - 1, 1) &&
+        frames_.size() > 1 && !frames_.back().is_return_address) {
+      return cut(StackEnd::truncated, CutCause::other_stack);
+    }
     if (row.origin == Row::Origin::table) return step_for(outcome);
     must_check_ = true;
     if (outcome == Outcome::stepped || outcome == Outcome::outermost) return step_for(outcome);
@@ -234,9 +289,7 @@ class Walk {
   bool recover_registers() {
     const size_t current = frames_.size() - 1;
     if (checkpoint_.frame == current) return false;
-    cursor_.registers = checkpoint_.registers;
-    cursor_.pc_is_return_address = checkpoint_.pc_is_return_address;
-    sp_is_exact_ = checkpoint_.sp_is_exact;
+    restore(checkpoint_);
     for (size_t index = checkpoint_.frame; index < current; ++index) {
       cursor_.registers.pc = frames_[index].address.value;
       const Code* code = find_code(pc());
@@ -249,6 +302,12 @@ class Walk {
     return true;
   }
 
+  void restore(const Checkpoint& checkpoint) {
+    cursor_.registers = checkpoint.registers;
+    cursor_.pc_is_return_address = checkpoint.pc_is_return_address;
+    sp_is_exact_ = checkpoint.sp_is_exact;
+  }
+
   void set_checkpoint(size_t frame) {
     checkpoint_ = {cursor_.registers, frame, cursor_.pc_is_return_address, sp_is_exact_};
   }
@@ -257,12 +316,44 @@ class Walk {
     Step step;
     if (code_ != nullptr && code_->generated) step = target_.step_generated(cursor_, frames_.back());
     if (step.kind == Step::Kind::declined) {
-      step = guess();
+      GeneratedRules* rules = code_ != nullptr && code_->generated ? target_.generated_rules() : nullptr;
+      step = rules != nullptr && signal_frame_at_sp() == nullptr ? leave_generated(*rules) : guess();
     } else {
       sp_is_exact_ = true;
     }
     set_checkpoint(frames_.size());
     return step;
+  }
+
+  Step leave_generated(GeneratedRules& rules) {
+    if (const Row* found = rules.row_at(arch_, site_in(*code_))) {
+      const Row row = *found;
+      const Outcome outcome = try_generated_row(rules, row);
+      if (outcome == Outcome::stepped || outcome == Outcome::off_the_copy) return step_for(outcome);
+    }
+    if (rules.keeps_frame_pointer()) return guess();
+    const std::optional<Row> row = rules.row_to_known_entry(cursor_, *code_);
+    return row && try_generated_row(rules, *row) == Outcome::stepped ? kStepped
+                                                                     : ended(StackEnd::no_unwind_info);
+  }
+
+  // Steps only if that leads to a return address.
+  Outcome try_generated_row(GeneratedRules& rules, const Row& row) {
+    const Checkpoint before{cursor_.registers, 0, cursor_.pc_is_return_address, sp_is_exact_};
+    const bool needs_register = !cursor_.registers.has(row.cfa.base);
+    Outcome outcome = needs_register && !recover_registers() ? Outcome::missing_register : apply(row);
+    if (outcome == Outcome::stepped) {
+      const Code* code = find_next_code();
+      // A runtime may point a return address at a stub, to catch the return.
+      const bool is_checked = code == nullptr || !code->generated || uses_frame_record(arch_, row);
+      if (is_believable(code) && (is_checked || rules.follows_call(arch_, pc()))) {
+        if (code->table != nullptr && row.cfa.base == arch_.sp) rules.learn_entry(pc(), row);
+        return outcome;
+      }
+      outcome = Outcome::nonsense;
+    }
+    restore(before);
+    return outcome;
   }
 
   Step guess() {
@@ -318,6 +409,10 @@ class Walk {
   bool must_check_ = false;  // the last step was not by a table
   size_t prefetched_ = 0;
   size_t last_fp_frame_ = kMaxFrames;
+  uint64_t first_fp_;
+  bool has_all_registers_;  // the sample had
+  CutCause cause_ = CutCause::unknown;
+  CompactRule rule_;  // of the current frame, if it has a table
   Checkpoint checkpoint_;
   std::optional<Row> fp_row_;
 };

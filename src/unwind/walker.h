@@ -1,4 +1,4 @@
-// Walks one copied stack, for any architecture. It does no I/O and allocates nothing per frame.
+// Walks one copied stack, for any architecture. It does no I/O of its own, and allocates nothing per frame.
 #pragma once
 
 #include <cstdint>
@@ -67,7 +67,10 @@ struct Step {
   };
   Kind kind = Kind::declined;
   StackEnd end = StackEnd::no_unwind_info;
+  CutCause cause = CutCause::unknown;  // if it is another than the usual one for `end`
 };
+
+class GeneratedRules;
 
 // The sampled process, at the sample's moment.
 class Target {
@@ -77,6 +80,13 @@ class Target {
   virtual const Code* find_code(RuntimeAddress address) = 0;
   // Leaves a frame of generated code, and may set its tag.
   virtual Step step_generated(Cursor& /*cursor*/, Frame& /*frame*/) { return {}; }
+  // For generated code whose runtime declines. With null, the frame pointer is followed.
+  virtual GeneratedRules* generated_rules() { return nullptr; }
+  // The sample's PC and the return addresses that the frame pointer led to, read while the thread stood
+  // still. They reach other stacks, which the copy does not. Empty if there are none.
+  virtual std::span<const uint64_t> frame_pointer_chain() { return {}; }
+  // Told why the stack is cut short, if the walk can tell.
+  virtual void on_cut(CutCause /*cause*/) {}
 };
 
 // Leaves the cursor's frame by the rule that `table` has for `vma`; declines if it has none.

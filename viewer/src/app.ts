@@ -99,7 +99,7 @@ export class App {
     const { view } = model.state;
     if (view === "quality") return qualityPage(model);
     if (model.profile.tracks.length === 0) {
-      return notice("The profile has no samples: its target hardly ran. Record for longer, or at a higher rate (-F).");
+      return notice("The profile has no samples. The Quality page says why.");
     }
     if (model.whole === 0) return notice("No samples here. Widen the range, or choose another thread or event.");
     if (view === "functions") return (model.profile.comparison ? changesPage : functionsPage)(model, this.update);

@@ -1,5 +1,7 @@
 #include "capture/bpf/rule_store.h"
 
+#include <elf.h>
+
 #include <algorithm>
 
 #include "base/clock.h"
@@ -37,6 +39,18 @@ std::optional<FileOffset> find_build_id(const elf::ElfFile& file) {
   return FileOffset(from + at);
 }
 
+// Where an image has 16 bytes that tell it from others. Without a build ID, that is the end of the index of
+// its unwind entries, which any change to the size of its code or tables moves, or the ID that Go gives it.
+std::optional<Vma> find_identity(const elf::ElfFile& file) {
+  constexpr uint64_t kSize = 16;
+  if (const std::optional<FileOffset> id = find_build_id(file)) return to_vma(file.segments(), *id);
+  if (const elf::Section* note = file.section(".note.go.buildid"); note != nullptr && note->size >= 3 * kSize)
+    return note->vma + (note->size - 2 * kSize);
+  const std::optional<Segment> index = file.program_header(PT_GNU_EH_FRAME);
+  if (!index || index->file_size < kSize) return std::nullopt;
+  return index->vma + (index->file_size - kSize);
+}
+
 uint32_t kernel_kind(unwind::CompactRule::Kind kind) {
   using Kind = unwind::CompactRule::Kind;
   if (kind == Kind::outermost) return kRuleOutermost;
@@ -49,7 +63,7 @@ RuleStore::RuleStore(KernelTables& tables, const arch::Arch& arch, uint32_t row_
     : tables_(tables), arch_(arch), row_limit_(row_limit) {}
 
 void RuleStore::offer(const OfferedCode& offered, RuntimeAddress address, uint64_t time) {
-  if (offered.file.arch() != &arch_ || offered.file.build_id().empty()) return;
+  if (offered.file.arch() != &arch_) return;
   if (is_full_ && time >= next_eviction_) evict_all(time);
   const KernelMapping* mapping = find_mapping(offered.pid, address);
   if (mapping == nullptr) mapping = add_mapping(offered, address);
@@ -116,11 +130,12 @@ std::optional<RuleStore::Placed> RuleStore::place(const elf::ElfFile& file, Vma 
     return vma >= each.vma && vma - each.vma < each.file_size;
   });
   if (segment == segments.end()) return std::nullopt;
-  const std::tuple key(file.build_id(), segment->vma.value, segment->file_size);
+  const std::tuple key(file.build_id().empty() ? file.content_id() : file.build_id(), segment->vma.value,
+                       segment->file_size);
   if (const auto known = placed_.find(key); known != placed_.end()) return known->second;
 
   const uint64_t chunks = segment->file_size / kChunkSize + 1;
-  const std::optional<Vma> id_vma = to_vma(segments, find_build_id(file).value_or(FileOffset(UINT64_MAX)));
+  const std::optional<Vma> id_vma = find_identity(file);
   if (!id_vma || chunks > kChunkSlots / 2) return placed_[key] = std::nullopt;
   is_full_ |= chunks_used_ + chunks > kChunkSlots;
   if (is_full_) return std::nullopt;

@@ -39,8 +39,8 @@ struct KernelMapping {
   bpf_u64 start;
   bpf_u64 end;
   bpf_u64 to_position;  // added to an address
-  // The image's build ID, and where it lies in the process. The program compares the two before it trusts
-  // a mapping, so that exec, dlclose and a PID used again need no timely word from locus.
+  // The image's build ID or the like, and where it lies in the process. The program compares the two before
+  // it trusts a mapping, so that exec, dlclose and a PID used again need no timely word from locus.
   bpf_u64 id_address;
   bpf_u64 id[2];
 };

@@ -82,9 +82,8 @@ perf_event_attr sampling_attributes(const host::EventSpec& event, const Sampling
 
   if (sampling.call_graph == CallGraph::fp) attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
   if (sampling.call_graph == CallGraph::dwarf) {
-    attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-    if (attr.exclude_kernel == 0) attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
-    attr.exclude_callchain_user = 1;
+    // The chain of frame pointers is the only way from Go's system stack to its goroutine.
+    attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER | PERF_SAMPLE_CALLCHAIN;
     attr.sample_regs_user = arch::perf_register_mask(*kernel.arch);
     attr.sample_stack_user = sampling.stack_size;
   }

@@ -33,6 +33,7 @@ class EventSet {
   bool is_from_walker(const RecordLayout& layout) const { return layout.event == walker_layout(); }
   // The first event that measures CPU time, if there is one.
   std::optional<uint32_t> clock_event() const { return clock_event_; }
+  bool clock_is_user_only() const { return clock_event_ && attributes_[*clock_event_].exclude_kernel != 0; }
 
   struct Totals {
     uint64_t clock_ns = 0;  // the count of clock_event()

@@ -122,6 +122,8 @@ class PerfEngine final : public Engine, private events::Sink {
     return final_unsampled_ns_ ? *final_unsampled_ns_ : unsampled_from(events_.read_totals());
   }
 
+  bool is_user_only() const override { return events_.clock_is_user_only(); }
+
  private:
   uint64_t clock_period() const {
     return sampling_.period != 0 ? sampling_.period : kSecond / sampling_.frequency;

@@ -92,6 +92,11 @@ Result<elf::LocatedImage> RecordedFiles::open(const events::Map& map) {
   } else if (path.starts_with('/')) {
     file = find_by_inode(path, map);
     if (!file && sysroot_) file = find_in_sysroot(path, map);
+  } else if (path == process::kVdsoPath && is_of_this_host_ &&
+             (map.start.value <= UINT32_MAX) == (sizeof(void*) == 4)) {
+    // With --buildid-mmap perf lists no build IDs, and the kernel gives none for the vDSO. One kernel has one
+    // for each word size.
+    file = open_own_vdso();
   }
   if (file) return elf::LocatedImage{std::move(*file), {path, sysroot_, debug_dirs_}};
   note_missing(map, file.error());

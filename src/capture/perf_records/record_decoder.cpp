@@ -49,10 +49,11 @@ Bytes take_branches(ByteReader& in, uint64_t branch_type) {
 }
 
 // The kernel reserves the size that was asked for, and then says how much of it it could fill.
-Bytes take_stack(ByteReader& in) {
+void take_stack(ByteReader& in, events::Sample& sample) {
   const Bytes reserved = in.bytes(in.u64());
-  if (reserved.empty()) return {};
-  return reserved.first(static_cast<size_t>(std::min<uint64_t>(in.u64(), reserved.size())));
+  if (reserved.empty()) return;
+  sample.stack = reserved.first(static_cast<size_t>(std::min<uint64_t>(in.u64(), reserved.size())));
+  sample.stack_is_cut_early = sample.stack.size() < reserved.size();
 }
 
 void read_task(ByteReader& in, events::Origin& origin) {
@@ -275,7 +276,7 @@ bool RecordDecoder::decode_sample(ByteReader& in, uint16_t misc, const RecordLay
   const uint64_t abi = (type & PERF_SAMPLE_REGS_USER) != 0 ? in.u64() : 0;
   const Bytes values = abi != 0 ? in.bytes(size_of_fields(layout.sample_regs_user)) : Bytes();
   // The fields after the stack are of no use to a profile.
-  if ((type & PERF_SAMPLE_STACK_USER) != 0) sample.stack = take_stack(in);
+  if ((type & PERF_SAMPLE_STACK_USER) != 0) take_stack(in, sample);
   if (!in.ok()) return false;
 
   if (is_of_another_system(misc)) {
@@ -287,6 +288,10 @@ bool RecordDecoder::decode_sample(ByteReader& in, uint16_t misc, const RecordLay
     if (abi != 0 && kernel_ != nullptr && (type & PERF_SAMPLE_STACK_USER) != 0) {
       sample.arch = arch::registers_from_perf(*kernel_, abi, layout.sample_regs_user, values, registers_);
       if (sample.arch != nullptr) sample.registers = &registers_;
+    }
+    if (sample.arch != nullptr && (layout.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK) == 0) {
+      sample.frame_pointer_chain = sample.user_chain;
+      sample.user_chain = {};
     }
   }
   sink.on_sample(sample);

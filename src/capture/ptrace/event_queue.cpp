@@ -15,7 +15,8 @@ void EventQueue::push(OwnedSample sample) {
   auto owned = std::make_shared<OwnedSample>(std::move(sample));
   if (owned->sample.arch != nullptr) owned->sample.registers = &owned->registers;
   owned->sample.stack = {owned->stack.get(), owned->stack_size};
-  owned->sample.user_chain = owned->chain;
+  (owned->sample.arch != nullptr ? owned->sample.frame_pointer_chain : owned->sample.user_chain) =
+      owned->chain;
 
   std::unique_lock lock(mutex_);
   if (sample_bytes_ > kMostQueuedBytes) {

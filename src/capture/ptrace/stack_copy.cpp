@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/clock.h"
+#include "unwind/walker.h"
 
 namespace locus::capture {
 namespace {
@@ -24,19 +25,27 @@ uint64_t bytes_to_copy(const Tracee& tracee, RuntimeAddress sp) {
   return std::min<uint64_t>(rest, kMaxStackSize);
 }
 
-std::vector<uint64_t> follow_frame_pointers(const arch::Arch& arch, const arch::Registers& registers,
-                                            Bytes stack) {
+// The chain may cross to another stack, as Go's does, and is then read from the thread.
+std::vector<uint64_t> follow_frame_pointers(int32_t tid, const arch::Arch& arch,
+                                            const arch::Registers& registers, Bytes stack) {
+  constexpr int kMaxReads = 16;
   std::vector<uint64_t> chain = {registers.pc};
   if (!arch.has_frame_records || !registers.has(arch.fp)) return chain;
-  const uint64_t sp = registers.values[arch.sp];
-  for (uint64_t frame = registers.values[arch.fp]; frame - sp < stack.size();) {
-    ByteReader record(stack.subspan(static_cast<size_t>(frame - sp)));
-    const uint64_t callers_frame = record.word(arch.word_size);
-    const uint64_t return_address = record.word(arch.word_size);
-    if (!record.ok()) break;
-    chain.push_back(return_address);
-    if (callers_frame <= frame) break;
-    frame = callers_frame;
+  std::array<uint8_t, 4096> elsewhere;  // NOLINT(*-member-init): the read fills it
+  unwind::StackCopy copy{registers.values[arch.sp], stack};
+  int reads = 0;
+  for (uint64_t frame = registers.values[arch.fp]; frame != 0 && frame % arch.word_size == 0;) {
+    if (!copy.word_at(frame, arch.word_size) || !copy.word_at(frame + arch.word_size, arch.word_size)) {
+      if (++reads > kMaxReads) break;
+      const auto size = process::read_memory(tid, RuntimeAddress(frame), elsewhere.data(), elsewhere.size());
+      copy = {frame, Bytes(elsewhere).first(size.value_or(0))};
+    }
+    const auto callers_frame = copy.word_at(frame, arch.word_size);
+    const auto return_address = copy.word_at(frame + arch.word_size, arch.word_size);
+    if (!callers_frame || !return_address || *return_address == 0) break;
+    chain.push_back(*return_address);
+    if (*callers_frame <= frame && *callers_frame >= copy.start) break;
+    frame = *callers_frame;
   }
   return chain;
 }
@@ -57,9 +66,8 @@ std::optional<OwnedSample> copy_stack(Tracee& tracee, const arch::Arch& arch,
   if (sampling.stack_size != 0) size = std::min<size_t>(size, sampling.stack_size);
   auto stack = std::make_unique_for_overwrite<uint8_t[]>(size);
   size = process::read_memory(tracee.tid, sp, stack.get(), size).value_or(0);
-  if (sampling.call_graph == CallGraph::fp) {
-    copy.chain = follow_frame_pointers(arch, registers, {stack.get(), size});
-  } else {
+  copy.chain = follow_frame_pointers(tracee.tid, arch, registers, {stack.get(), size});
+  if (sampling.call_graph == CallGraph::dwarf) {
     copy.sample.arch = &arch;
     copy.stack = std::move(stack);
     copy.stack_size = size;

@@ -1,1 +1,1 @@
-locus_module(export USES output LINKS deps::z)
+locus_module(export USES output LINKS deps::z deps::lzma)

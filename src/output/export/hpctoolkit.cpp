@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "output/export/exports.h"
+#include "output/export/hpctoolkit_kernel.h"
 #include "output/exported_code.h"
 #include "output/interner.h"
 #include "query/tally.h"
@@ -81,8 +82,10 @@ class HpcrunFile {
     const std::optional<Vma> vma = to_vma(image.segments, lookup_offset(location));
     // An offset must not be looked up in the file as if it were an address.
     const std::string name =
-        vma || image.path.starts_with('[') ? image.path : fmt::format("[offsets in {}]", image.path);
-    return node_id(nodes_({parent, modules_(name) + 1, vma ? vma->value : lookup_offset(location).value}));
+        kernel_load_module(profile_, location.image)
+            .value_or(vma || image.path.starts_with('[') ? image.path
+                                                         : fmt::format("[offsets in {}]", image.path));
+    return node_id(nodes_({parent, modules_(name) + 1, address_in_load_module(profile_, location)}));
   }
 
   template <unsigned kSize>
@@ -151,7 +154,7 @@ class HpcrunFile {
     put<4>(metrics_.size() * 2);
     for (const query::Metric& metric : metrics_) {
       describe_metric(metric.name + (metric.is_time() ? " (sec)" : ""), "The summed periods of the samples",
-             metric.is_time());
+                      metric.is_time());
       describe_metric(metric.name + " (samples)", "The number of samples", false);
     }
   }
@@ -252,7 +255,7 @@ Result<void> write_measurements(const profile::Profile& profile, const std::stri
                  open_file(directory + "/" + hpcrun_file_name(who), O_WRONLY | O_CREAT | O_EXCL, 0666));
     LOCUS_TRY(write_all(file.get(), bytes));
   }
-  return {};
+  return write_kernel_symbols(profile, directory);
 }
 
 }  // namespace

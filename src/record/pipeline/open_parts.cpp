@@ -26,7 +26,8 @@ profile::Counters counted_since(const profile::Counters& before, const profile::
           since(&Counters::outside),
           since(&Counters::unsampled_ns),
           since(&Counters::duration_ns),
-          since(&Counters::unwound_in_kernel)};
+          since(&Counters::unwound_in_kernel),
+          since(&Counters::exited_tasks)};
 }
 
 }  // namespace

@@ -65,7 +65,8 @@ class WritingPipeline final : public Pipeline {
                                  .thread = rows_.thread(process, sample.tid, thread),
                                  .cpu = sample.cpu,
                                  .event = static_cast<uint16_t>(sample.event),
-                                 .end = end};
+                                 .end = end,
+                                 .cut = stacks_.cut_cause()};
     if (options_.embed && !sample.in_kernel && placed.stack != profile::kNone)
       parts_.embedder().on_sample(sample, process, stacks_.locations()[0]);
     // A thread that runs is no longer waiting, even if its switch event was lost.
@@ -95,7 +96,10 @@ class WritingPipeline final : public Pipeline {
     if (admits(rename)) processes_.on_rename(rename);
   }
   void on_exit(const events::Exit& exit) override {
-    if (admits(exit)) processes_.on_exit(exit);
+    if (admits(exit)) {
+      processes_.on_exit(exit);
+      ++tally_.counters.exited_tasks;
+    }
     end_wait(exit);
   }
   void on_kernel_code(const events::KernelCode& code) override { kernel_.on_kernel_code(code); }

@@ -65,6 +65,7 @@ void StackBuilder::add_kernel_frames(std::vector<KeptFrame>* kept) {
 
 StackEnd StackBuilder::find_user_frames() {
   const events::Sample& sample = *sample_;
+  cut_cause_ = CutCause::unknown;
   if (sample.in_kernel && process_->in_exec) return StackEnd::kernel_only;
 
   if (sample.arch != nullptr && (!sample.stack.empty() || sample.user_chain.empty())) {
@@ -92,6 +93,11 @@ StackEnd StackBuilder::find_user_frames() {
     return StackEnd::kernel_only;
   }
   return StackEnd::not_unwound;
+}
+
+void StackBuilder::on_cut(CutCause cause) {
+  cut_cause_ =
+      cause == CutCause::copy_limit && sample_->stack_is_cut_early ? CutCause::unreadable_page : cause;
 }
 
 void StackBuilder::follow_chain(std::span<const uint64_t> chain) {

@@ -25,6 +25,7 @@ class StackBuilder final : private unwind::Target {
   StackEnd build(const events::Sample& sample, TrackedProcess& process, std::vector<KeptFrame>* kept);
   // Of the last build(), leaf first.
   std::span<const profile::LocationId> locations() const { return locations_; }
+  CutCause cut_cause() const { return cut_cause_; }
 
  private:
   // What an unwind::Code's handle points to. It is a copy: a look at /proc after the walk may change the
@@ -37,6 +38,9 @@ class StackBuilder final : private unwind::Target {
 
   const unwind::Code* find_code(RuntimeAddress address) override;
   unwind::Step step_generated(unwind::Cursor& cursor, unwind::Frame& frame) override;
+  unwind::GeneratedRules* generated_rules() override { return runtimes().rules(); }
+  std::span<const uint64_t> frame_pointer_chain() override { return sample_->frame_pointer_chain; }
+  void on_cut(CutCause cause) override;
 
   void add_kernel_frames(std::vector<KeptFrame>* kept);
   StackEnd find_user_frames();
@@ -61,6 +65,7 @@ class StackBuilder final : private unwind::Target {
   TrackedProcess* process_ = nullptr;
   RuntimeAddress user_leaf_;
   bool runtimes_told_ = false;
+  CutCause cut_cause_ = CutCause::unknown;
   std::deque<WalkedCode> walked_;  // kept from sample to sample, to spare allocations
   size_t walked_count_ = 0;
   std::vector<unwind::Frame> frames_;

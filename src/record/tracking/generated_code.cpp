@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "process/identity.h"
+
 namespace locus::record {
 namespace {
 
@@ -27,10 +29,23 @@ size_t hash_of(const profile::Names& names) {
 
 }  // namespace
 
-GeneratedCode::GeneratedCode(const runtime::ProcessContext& context, profile::Writer& writer)
+GeneratedCode::GeneratedCode(const runtime::ProcessContext& context, const Inheritance& inheritance,
+                             profile::Writer& writer)
     : writer_(&writer) {
   for (const runtime::RuntimeType& type : runtime::runtime_types())
     runtimes_.push_back(type.make(keeping_warnings(context)));
+  for (size_t i = 0; i < inheritance.size(); ++i) runtimes_[i]->inherit(inheritance[i]);
+  if (!context.live) return;
+  auto memory = std::make_shared<Result<process::MemoryFile>>(process::MemoryFile::open(context.pid));
+  rules_.emplace([memory](RuntimeAddress address, std::span<uint8_t> out) {
+    return *memory && (*memory)->read(address, out.data(), out.size()) == out.size();
+  });
+}
+
+GeneratedCode::Inheritance GeneratedCode::on_fork(uint64_t time) {
+  Inheritance inheritance;
+  for (const auto& runtime : runtimes_) inheritance.push_back(runtime->on_fork(time));
+  return inheritance;
 }
 
 runtime::ProcessContext GeneratedCode::keeping_warnings(runtime::ProcessContext context) {
@@ -44,10 +59,12 @@ runtime::ProcessContext GeneratedCode::keeping_warnings(runtime::ProcessContext 
 
 void GeneratedCode::on_mapped_file(const runtime::FileMapping& file) {
   for (const auto& runtime : runtimes_) runtime->on_mapped_file(file);
+  if (rules_) rules_->on_mapped_file(file.elf);
 }
 
 void GeneratedCode::begin_sample(const events::Sample& sample) {
   for (const auto& runtime : runtimes_) runtime->begin_sample(sample);
+  if (rules_) rules_->begin_sample(sample.time);
 }
 
 unwind::Step GeneratedCode::step(unwind::Cursor& cursor, unwind::Frame& frame) {

@@ -7,6 +7,7 @@
 
 #include "profile/writer.h"
 #include "runtime/registry.h"
+#include "unwind/generated_rules.h"
 
 namespace locus::record {
 
@@ -14,12 +15,19 @@ using runtime::announces_runtime;
 
 class GeneratedCode {
  public:
-  GeneratedCode(const runtime::ProcessContext& context, profile::Writer& writer);
+  // What each runtime of a parent passes on to a forked child; empty if there is nothing.
+  using Inheritance = std::vector<std::any>;
+
+  GeneratedCode(const runtime::ProcessContext& context, const Inheritance& inheritance,
+                profile::Writer& writer);
+  Inheritance on_fork(uint64_t time);
 
   void on_mapped_file(const runtime::FileMapping& file);
   void begin_sample(const events::Sample& sample);
   unwind::Step step(unwind::Cursor& cursor, unwind::Frame& frame);
   void identify(unwind::Frame& frame);
+  // For code that no runtime can leave. Null for an import, whose process is gone.
+  unwind::GeneratedRules* rules() { return rules_ ? &*rules_ : nullptr; }
   std::string_view thread_name(const events::Sample& sample);
 
   profile::LocationId location(const unwind::Frame& frame, profile::ImageId image, FileOffset offset);
@@ -54,6 +62,7 @@ class GeneratedCode {
   std::vector<std::string> warnings_;
   std::vector<std::unique_ptr<runtime::Runtime>> runtimes_;  // in the registry's order
   profile::Writer* writer_;
+  std::optional<unwind::GeneratedRules> rules_;
   // By image, address, tag, and whether it is a return address.
   absl::flat_hash_map<std::tuple<profile::ImageId, uint64_t, uint64_t, bool>, profile::LocationId> locations_;
   std::vector<Place> places_;

@@ -30,6 +30,13 @@ std::string comm_of(const TrackedProcess& process, int32_t tid) {
   return thread == process.threads.end() ? process.description.name : thread->second.comm;
 }
 
+bool has_generated_code(TrackedProcess& process) {
+  bool found = process.generated != nullptr;
+  process.space.for_each(
+      [&](const CodeMapping& mapping) { found = found || mapping.payload.image->is_generated(); });
+  return found;
+}
+
 // What a child or a new program has in common with the old one, until /proc says otherwise.
 void copy_surroundings(TrackedProcess& to, const TrackedProcess& from) {
   to.description.cgroup = from.description.cgroup;
@@ -119,6 +126,8 @@ void ProcessTable::on_fork(const events::Fork& fork) {
     child.start_was_missed = parent->start_was_missed;
     child.deferred_maps = parent->deferred_maps;
     Mapper::inherit(child, *parent, fork.time);
+    if (has_generated_code(*parent))
+      child.inheritance = generated_code(*parent, fork.parent_tid).on_fork(fork.time);
   } else if (options_.live) {
     child.root = roots_.of(fork.pid);
     child.start_was_missed = !fork.existing;
@@ -276,7 +285,7 @@ GeneratedCode& ProcessTable::generated_code(TrackedProcess& process, int32_t tid
     if (auto user = process::read_confirmed_credentials(process.sighted(tid)))
       context.user = std::move(*user);
   }
-  process.generated = std::make_unique<GeneratedCode>(context, observer_.writer());
+  process.generated = std::make_unique<GeneratedCode>(context, process.inheritance, observer_.writer());
   Mapper::replay_files(process);
   return *process.generated;
 }

@@ -65,6 +65,7 @@ struct TrackedProcess {
   std::optional<uid_t> uid;
   // Null until it is seen to generate code.
   std::unique_ptr<GeneratedCode> generated;
+  GeneratedCode::Inheritance inheritance;
 
   // Until the new program is loaded, the user registers are those of the old one.
   bool in_exec = false;

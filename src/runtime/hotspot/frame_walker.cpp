@@ -52,7 +52,7 @@ unwind::Step FrameWalker::step(unwind::Cursor& cursor, unwind::Frame& frame, Fra
     // A virtual thread's frames are brought back from the heap a few at a time, by this stub.
     owner.stub = "[unmounted frames]";
     met_unmounted_frames_ = true;
-    return ended_by(StackEnd::truncated);
+    return {unwind::Step::Kind::ended, StackEnd::truncated, CutCause::other_stack};
   }
 
   const std::optional<Caller> caller = blob->kind == BlobKind::method ? leave_compiled(at, blob, frame, owner)

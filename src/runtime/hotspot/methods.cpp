@@ -19,6 +19,17 @@ bool could_be_java_name(std::string_view text) {
   return !text.empty() && std::none_of(text.begin(), text.end(), [](uint8_t byte) { return byte < ' '; });
 }
 
+// A hidden class's name ends in its address, and a lambda's in a serial number too: "A$$Lambda$14+0x7f0".
+std::string without_run_numbers(std::string name) {
+  constexpr std::string_view kLambda = "$$Lambda";
+  for (const std::string_view mark : {"+0x", "/0x"}) name.erase(std::min(name.rfind(mark), name.size()));
+  const size_t at = name.rfind(kLambda);
+  if (at != std::string::npos &&
+      name.find_first_not_of("$/0123456789", at + kLambda.size()) == std::string::npos)
+    name.erase(at + kLambda.size());
+  return name;
+}
+
 }  // namespace
 
 std::optional<std::string> read_symbol(Memory& memory, const Layout& layout, uint64_t symbol) {
@@ -150,7 +161,7 @@ const Methods::Class* Methods::class_of(uint64_t pool, uint64_t sample_time) {
   if (!could_be_metadata(klass)) return nullptr;
   auto name = follow_symbol(klass + layout_.klass.name.offset, found.evidence);
   if (!name) return nullptr;
-  found.name = std::move(*name);
+  found.name = without_run_numbers(std::move(*name));
   std::replace(found.name.begin(), found.name.end(), '/', '.');
   found.file = source_file(pool, klass);
   found.check = {now_ns(), sample_time};

@@ -26,7 +26,7 @@ Scopes::Records* Scopes::records_of(const Blob& blob) {
 }
 
 // The scope of the first PcDesc at or after the offset; 0 if it has none.
-uint64_t Scopes::find_scope(const Records& records, int64_t pc_offset) const {
+uint64_t Scopes::find_scope(const Records& records, int64_t pc_offset, bool must_be_exact) const {
   const auto& fields = layout_.pc_desc;
   const auto size = static_cast<size_t>(fields.size);
   const auto desc = [&](size_t index) {
@@ -41,6 +41,7 @@ uint64_t Scopes::find_scope(const Records& records, int64_t pc_offset) const {
       high = middle;
     }
   }
+  if (must_be_exact && fields.pc_offset.signed_in(desc(low)) != pc_offset) return 0;
   return fields.scope_offset.in(desc(low));
 }
 
@@ -64,7 +65,8 @@ std::vector<profile::NamedFrame> Scopes::at(const Blob& blob, uint64_t address, 
   std::vector<profile::NamedFrame> frames;
   ByteReader reader(as_bytes(records->scopes));
   MethodPtr method;
-  for (uint64_t scope = find_scope(*records, pc_offset); scope != 0;) {
+  // A call of one of the JVM's own routines has no PcDesc, and the next one may be of any inlined method.
+  for (uint64_t scope = find_scope(*records, pc_offset, is_return_address); scope != 0;) {
     reader.seek(scope);
     scope = read_unsigned5(reader, skips_zero);
     method = method_in(blob, *records, read_unsigned5(reader, skips_zero));

@@ -27,7 +27,7 @@ class Scopes {
   };
 
   Records* records_of(const Blob& blob);
-  uint64_t find_scope(const Records& records, int64_t pc_offset) const;
+  uint64_t find_scope(const Records& records, int64_t pc_offset, bool must_be_exact) const;
   MethodPtr method_in(const Blob& blob, Records& records, uint32_t index);
 
   Memory& memory_;

@@ -16,8 +16,8 @@ constexpr uint32_t kLoadFieldsSize = 40;
 constexpr uint64_t kCpuTimestampsFlag = 1;
 // What V8 puts in the header's padding.
 constexpr uint32_t kV8Mark = 0xdeadbeef;
-// V8 moves its line addresses by the ELF header that `perf inject` would put before the code.
-constexpr uint64_t kV8LineBias = 0x40;
+// V8 and LLVM move their line addresses by the ELF header that `perf inject` would put before the code.
+constexpr uint64_t kLineBias = 0x40;
 
 enum RecordKind : uint32_t { kLoad = 0, kMove = 1, kLines = 2, kRules = 4 };
 
@@ -102,7 +102,9 @@ bool JitDump::read_record() {
   if (kind == kRules) waiting_rules_ = body;
   if (kind == kLines) {
     if (waiting_lines_.size() >= kMaxWaitingLines) waiting_lines_.clear();
-    waiting_lines_[fields.u64()] = body;
+    const uint64_t start = fields.u64();
+    waiting_lines_[start] = body;
+    if (fields.u64() != 0 && fields.u64() - start < kLineBias) has_unbiased_lines_ = true;
   }
   position_ += size;
   return true;
@@ -190,7 +192,7 @@ JitDump::Found JitDump::find(RuntimeAddress address, uint64_t time) const {
     }
   }
   if (!before && !after) return {};
-  return {before ? before->second : after->second, after ? after->first : UINT64_MAX};
+  return {before ? before->second : after->second, after ? after->first : UINT64_MAX, !before};
 }
 
 // All or nothing: one entry that makes no sense discredits the others.
@@ -199,7 +201,11 @@ JitDump::Lines JitDump::read_lines(const Code& code) {
   if (is_from_v8_ && is_v8_baseline(std::string_view(names_).substr(code.name_start, code.name_size)))
     return {};
   ByteReader in(view(code.lines.position, code.lines.size));
-  const uint64_t start = in.u64() + (is_from_v8_ ? kV8LineBias : 0);
+  uint64_t start = in.u64();
+  // LLVM does not mark its files, but always gives a line for a function's first instruction.
+  ByteReader first = in;
+  first.u64();
+  if (is_from_v8_ || (!has_unbiased_lines_ && first.u64() - start == kLineBias)) start += kLineBias;
   Lines lines;
   for (uint64_t count = in.u64(); count > 0; --count) {
     const uint64_t offset = in.u64() - start;

@@ -26,6 +26,7 @@ class JitDump {
   struct Found {
     CodeId code = kNoCode;
     uint64_t until = UINT64_MAX;  // when other code takes its place, as far as is known
+    bool is_later = false;        // its record is from after the time that was asked for
   };
 
   explicit JitDump(UniqueFd file) : file_(std::move(file)) {}
@@ -94,6 +95,7 @@ class JitDump {
 
   bool has_usable_times_ = true;
   bool is_from_v8_ = false;
+  bool has_unbiased_lines_ = false;
   uint64_t newest_time_ = 0;
   // These come before the load record that they belong to.
   absl::flat_hash_map<uint64_t, Extent> waiting_lines_;

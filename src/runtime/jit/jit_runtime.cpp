@@ -5,9 +5,11 @@
 // records arrive, each interval is named by what was at its address then.
 #include "runtime/jit/jit_runtime.h"
 
+#include <fcntl.h>
+
 #include "base/clock.h"
 #include "base/text.h"
-#include "process/proc_fs.h"
+#include "runtime/jit/inherited_code.h"
 #include "runtime/jit/jit_dump.h"
 #include "runtime/jit/owned_file.h"
 #include "runtime/jit/perf_map.h"
@@ -48,6 +50,21 @@ class JitRuntime final : public Runtime {
     }
   }
 
+  std::any on_fork(uint64_t time) override {
+    constexpr size_t kMaxGenerations = 16;
+    look_for_map();
+    if (!map_ && !dump_) return inherited_;
+    const bool keeps_older = inherited_ && inherited_->generations < kMaxGenerations;
+    return std::make_shared<const InheritedCode>(
+        InheritedCode{time, dump_, map_as_of(time), keeps_older ? inherited_ : nullptr,
+                      keeps_older ? inherited_->generations + 1 : 1});
+  }
+
+  void inherit(const std::any& from_parent) override {
+    if (const auto* code = std::any_cast<std::shared_ptr<const InheritedCode>>(&from_parent))
+      inherited_ = *code;
+  }
+
   void begin_sample(const events::Sample& sample) override {
     time_ = sample.time;
     // Samples come in batches, so one look at the files serves many.
@@ -68,10 +85,10 @@ class JitRuntime final : public Runtime {
   }
 
   unwind::Step step(unwind::Cursor& cursor, unwind::Frame& frame) override {
-    const JitDump::CodeId code = tag_frame(frame);
+    const InheritedCode::Dumped code = own_or_inherited(frame.lookup_address(), tag_frame(frame));
     // A record that is still in the buffer may have replaced this code, and its rules with it.
-    if (code != JitDump::kNoCode && !records_may_be_missing()) {
-      const unwind::Step step = dump_->step(code, frame.lookup_address(), cursor);
+    if (code.dump != nullptr && (code.dump != dump_.get() || !records_may_be_missing())) {
+      const unwind::Step step = code.dump->step(code.code, frame.lookup_address(), cursor);
       if (step.kind != unwind::Step::Kind::declined) return step;
     }
     const std::optional<uint64_t> offset = trampoline_ ? offset_in_trampoline(frame) : std::nullopt;
@@ -82,28 +99,25 @@ class JitRuntime final : public Runtime {
 
   std::optional<profile::Names> describe(const unwind::Frame& frame) override {
     const RuntimeAddress address = frame.lookup_address();
-    if (dump_) {
-      const Interval seen = frame.tag != 0 ? intervals_[static_cast<size_t>(frame.tag - 1)] : Interval();
-      const JitDump::CodeId code = dump_->find(address, seen.first).code;
-      if (code != JitDump::kNoCode) {
-        profile::NamedFrame named = dump_->name(code, address);
-        // Its samples are of two functions, and can no longer be told apart.
-        if (named != dump_->name(dump_->find(address, seen.last).code, address)) return std::nullopt;
-        if (!named.function.empty()) return profile::Names{profile::FrameKind::jit, {std::move(named)}};
-      }
+    const Interval seen = frame.tag != 0 ? intervals_[static_cast<size_t>(frame.tag - 1)] : Interval();
+    if (const InheritedCode::Dumped first = find_dumped(address, seen.first); first.dump != nullptr) {
+      profile::NamedFrame named = first.dump->name(first.code, address);
+      // Its samples are of two functions, and can no longer be told apart.
+      const InheritedCode::Dumped last = find_dumped(address, seen.last);
+      if (last.dump == nullptr || named != last.dump->name(last.code, address)) return std::nullopt;
+      if (!named.function.empty()) return profile::Names{profile::FrameKind::jit, {std::move(named)}};
     }
-    const std::optional<MapSymbol> symbol = map_ ? map_->find(address) : std::nullopt;
+    const std::optional<MapSymbol> symbol = find_mapped(address);
     if (!symbol) return std::nullopt;
     return profile::Names{profile::FrameKind::jit, {{std::string(symbol->name)}}};
   }
 
   std::optional<CodeExtent> extent_of(const unwind::Frame& frame) override {
-    const JitDump::CodeId code = dump_ ? dump_->find(frame.lookup_address(), time_).code : JitDump::kNoCode;
-    if (code != JitDump::kNoCode) {
-      const auto [start, size] = dump_->start_and_size(code);
+    if (const InheritedCode::Dumped code = find_dumped(frame.lookup_address(), time_); code.dump != nullptr) {
+      const auto [start, size] = code.dump->start_and_size(code.code);
       return CodeExtent{start, size};
     }
-    const std::optional<MapSymbol> symbol = map_ ? map_->find(frame.lookup_address()) : std::nullopt;
+    const std::optional<MapSymbol> symbol = find_mapped(frame.lookup_address());
     return symbol ? std::optional(CodeExtent{symbol->start, symbol->size}) : std::nullopt;
   }
 
@@ -116,7 +130,6 @@ class JitRuntime final : public Runtime {
   void forget_tags() override {
     intervals_.clear();
     watches_.clear();
-    is_trampoline_.clear();
     period_end_ = 0;
   }
 
@@ -166,65 +179,106 @@ class JitRuntime final : public Runtime {
       if (file->status.st_mtime < *start_second_) return;  // left by an earlier process with this PID
     }
     map_inode_ = file->status.st_ino;
-    map_.emplace(std::move(file->fd));
+    if (map_) {
+      map_->restart(std::move(file->fd));
+    } else {
+      map_.emplace(std::move(file->fd));
+    }
+    map_at_fork_ = nullptr;
+    map_positions_.clear();
   }
 
   void open_dump(const std::string& path) {
     // A forked child inherits the mapping, but what its parent goes on to write is not about the child.
     const bool is_own = path.ends_with(fmt::format("-{}.dump", own_pid_));
-    if (path == dump_path_ || (!is_own && (dump_ || process_.live))) return;
+    if (path == dump_path_ || (!is_own && (dump_ || inherited_ || process_.live))) return;
     Result<OwnedFile> file = open_owned_file(process_, path);
     if (!file) return refuse(file.error());
     dump_path_ = path;
-    dump_.emplace(std::move(file->fd));
+    dump_ = std::make_shared<JitDump>(std::move(file->fd));
     watches_.clear();
     read_until_ = 0;
   }
 
   void read_files(uint64_t budget) {
-    if (map_ && map_->read_more(budget)) names_changed_ = true;
+    constexpr size_t kKeptPositions = 16;
+    if (inherited_ && inherited_->read_more(budget)) names_changed_ = true;
+    if (map_ && map_->read_more(budget)) {
+      names_changed_ = true;
+      if (map_positions_.size() == kKeptPositions) map_positions_.erase(map_positions_.begin());
+      map_positions_.emplace_back(now_ns(), map_->position());
+    }
     if (dump_ && dump_->read_more(budget)) names_changed_ = true;
+  }
+
+  // A fork is seen some milliseconds late, so the map's last lines may be younger than the child.
+  std::shared_ptr<PerfMap> map_as_of(uint64_t fork_time) {
+    constexpr uint64_t kFileTimeStep = 10 * kMillisecond;
+    struct stat status {};
+    if (!map_ || fstat(map_->file().get(), &status) != 0) return nullptr;
+    const auto size = static_cast<uint64_t>(status.st_size);
+    if (map_at_fork_ && size == map_size_at_fork_) return map_at_fork_;
+    uint64_t certain = 0;
+    if (process_.live) {
+      for (const auto& [time, position] : map_positions_) certain = time < fork_time ? position : certain;
+      if (to_ns(status.st_mtim) + kFileTimeStep < now_ns(CLOCK_REALTIME) - now_ns() + fork_time)
+        certain = size;
+    }
+    map_size_at_fork_ = size;
+    map_at_fork_ = std::make_shared<PerfMap>(UniqueFd(fcntl(map_->file().get(), F_DUPFD_CLOEXEC, 0)));
+    map_at_fork_->limit(std::min(certain, size), size);
+    return map_at_fork_;
+  }
+
+  // What the process has written itself comes first, from the time at which it did.
+  InheritedCode::Dumped own_or_inherited(RuntimeAddress address, JitDump::Found own) const {
+    if (inherited_ && (own.code == JitDump::kNoCode || own.is_later) && !(map_ && map_->find(address))) {
+      if (const InheritedCode::Dumped code = inherited_->find_dumped(address); code.dump != nullptr)
+        return code;
+    }
+    return own.code == JitDump::kNoCode ? InheritedCode::Dumped()
+                                        : InheritedCode::Dumped{dump_.get(), own.code};
+  }
+
+  InheritedCode::Dumped find_dumped(RuntimeAddress address, uint64_t time) const {
+    return own_or_inherited(address, dump_ ? dump_->find(address, time) : JitDump::Found());
+  }
+
+  std::optional<MapSymbol> find_mapped(RuntimeAddress address) const {
+    const std::optional<MapSymbol> own = map_ ? map_->find(address) : std::nullopt;
+    return own || !inherited_ ? own : inherited_->find_mapped(address);
   }
 
   bool records_may_be_missing() const { return dump_lags_ && dump_->newest_time() < time_; }
 
   // Tags the frame, and returns its code as far as the records so far tell.
-  JitDump::CodeId tag_frame(unwind::Frame& frame) {
-    if (!dump_) return JitDump::kNoCode;
+  JitDump::Found tag_frame(unwind::Frame& frame) {
+    if (!dump_) return {};
     Watch& watch = watches_[frame.lookup_address().value];
-    const JitDump::CodeId previous = watch.found.code;
+    const JitDump::Found previous = watch.found;
     if (watch.codes_then != dump_->code_count() || time_ >= watch.found.until) {
       watch.found = dump_->find(frame.lookup_address(), time_);
       watch.codes_then = dump_->code_count();
     }
-    if (watch.found.code == JitDump::kNoCode && process_.live) dump_lags_ = true;
+    if (process_.live && own_or_inherited(frame.lookup_address(), watch.found).dump == nullptr)
+      dump_lags_ = true;
     const auto interval = [&]() -> Interval& { return intervals_[static_cast<size_t>(watch.tag - 1)]; };
-    if (watch.tag == 0 || watch.found.code != previous ||
+    if (watch.tag == 0 || watch.found.code != previous.code ||
+        (inherited_ && watch.found.is_later != previous.is_later) ||
         (records_may_be_missing() && interval().first < period_start_)) {
       intervals_.push_back({time_, time_});
       watch.tag = intervals_.size();
     }
     interval().last = time_;
     frame.tag = watch.tag;
-    return watch.found.code;
+    return watch.found;
   }
 
-  std::optional<uint64_t> offset_in_trampoline(const unwind::Frame& frame) {
-    const std::string_view code = trampoline_->code();
-    const std::optional<MapSymbol> symbol = map_ ? map_->find(frame.lookup_address()) : std::nullopt;
-    if (symbol) {
-      if (!symbol->name.starts_with("py::") || symbol->size != code.size()) return std::nullopt;
-      return frame.address - symbol->start;
-    }
-    // A forked child runs under copies that only its parent's map names. Their bytes tell what they are.
-    if (!process_.live || !frame.is_return_address) return std::nullopt;
-    const auto [entry, is_new] = is_trampoline_.try_emplace(frame.address.value, false);
-    if (is_new) {
-      std::string copy(code.size(), '\0');
-      const RuntimeAddress start = frame.address - trampoline_->return_offset();
-      entry->second = process::read_memory(process_.pid, start, copy.data(), copy.size()) && copy == code;
-    }
-    return entry->second ? std::optional(trampoline_->return_offset()) : std::nullopt;
+  std::optional<uint64_t> offset_in_trampoline(const unwind::Frame& frame) const {
+    const std::optional<MapSymbol> symbol = find_mapped(frame.lookup_address());
+    if (!symbol || !symbol->name.starts_with("py::") || symbol->size != trampoline_->code().size())
+      return std::nullopt;
+    return frame.address - symbol->start;
   }
 
   ProcessContext process_;
@@ -239,9 +293,13 @@ class JitRuntime final : public Runtime {
   std::optional<PerfMap> map_;
   ino_t map_inode_ = 0;
   bool map_was_refused_ = false;
+  std::vector<std::pair<uint64_t, uint64_t>>
+      map_positions_;                     // how far it had been written at some recent times
+  std::shared_ptr<PerfMap> map_at_fork_;  // children share it until the file grows
+  uint64_t map_size_at_fork_ = 0;
 
   std::string dump_path_;
-  std::optional<JitDump> dump_;
+  std::shared_ptr<JitDump> dump_;
   bool dump_lags_ = false;  // code has been seen to run before its record was written
   uint64_t first_time_ = 0;
   uint64_t period_start_ = 0;
@@ -250,7 +308,7 @@ class JitRuntime final : public Runtime {
   absl::flat_hash_map<uint64_t, Watch> watches_;
 
   std::optional<PythonTrampoline> trampoline_;
-  absl::flat_hash_map<uint64_t, bool> is_trampoline_;
+  std::shared_ptr<const InheritedCode> inherited_;
 };
 
 }  // namespace

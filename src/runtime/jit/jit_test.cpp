@@ -92,8 +92,24 @@ TEST(PerfMap, AFileThatIsWrittenAgainIsReadAgain) {
   map.read_more(UINT64_MAX);
   scratch.write("map", "20 4 new\n30 4 more\n");
   EXPECT_TRUE(map.read_more(UINT64_MAX));
-  EXPECT_EQ(name_in(map, 0x10), "");
+  EXPECT_EQ(name_in(map, 0x10), "old");
   EXPECT_EQ(name_in(map, 0x20), "new");
+  scratch.write("map", "");
+  map.read_more(UINT64_MAX);
+  scratch.write("map", "20 4 newer\n");
+  map.read_more(UINT64_MAX);
+  EXPECT_EQ(name_in(map, 0x20), "newer");
+  EXPECT_EQ(name_in(map, 0x30), "more");
+}
+
+TEST(PerfMap, ALineThatMayHaveComeAfterAForkReplacesNone) {
+  const testing::ScratchDir scratch;
+  PerfMap map(open_regular_file(scratch.write("map", "10 4 a\n10 4 b\n10 4 c\n20 4 d\n30 4 e\n")).value());
+  map.limit(14, 28);
+  map.read_more(UINT64_MAX);
+  EXPECT_EQ(name_in(map, 0x10), "b");
+  EXPECT_EQ(name_in(map, 0x20), "d");
+  EXPECT_EQ(name_in(map, 0x30), "");
 }
 
 template <typename Reader>

@@ -39,13 +39,31 @@ std::string describe_bad_line(uint64_t number, std::string_view line) {
 
 }  // namespace
 
+void PerfMap::restart(UniqueFd file) {
+  PerfMap fresh(std::move(file));
+  // Each writing adds all its names again.
+  if (names_.size() < kMaxFileSize / 4 && !is_full()) {
+    fresh.pieces_ = std::move(pieces_);
+    fresh.names_ = std::move(names_);
+  }
+  *this = std::move(fresh);
+}
+
+void PerfMap::limit(uint64_t certain_size, uint64_t size) {
+  certain_size_ = certain_size;
+  size_limit_ = size;
+}
+
 bool PerfMap::read_more(uint64_t budget) {
+  if (position_ >= size_limit_) return false;
   const bool rewritten = was_rewritten();
-  if (rewritten) *this = PerfMap(std::move(file_));
+  if (rewritten) restart(std::move(file_));
   const uint64_t start = position_;
   std::array<char, kMapBlockSize> block;  // NOLINT(*-member-init): the read fills it
   while (position_ - start < budget && !is_full()) {
-    const size_t size = read_at(file_.get(), position_, block.data(), block.size()).value_or(0);
+    const uint64_t until = position_ < certain_size_ ? certain_size_ : size_limit_;
+    const auto wanted = static_cast<size_t>(std::min<uint64_t>(block.size(), until - position_));
+    const size_t size = read_at(file_.get(), position_, block.data(), wanted).value_or(0);
     if (size == 0) break;
     const std::string_view text(block.data(), size);
     take_text(text);
@@ -55,7 +73,7 @@ bool PerfMap::read_more(uint64_t budget) {
   return rewritten || position_ != start;
 }
 
-// Some runtimes write the whole file again each time that they are asked.
+// Some runtimes write the whole file again each time that they are asked, and some empty it.
 bool PerfMap::was_rewritten() const {
   if (last_bytes_.empty()) return false;
   std::array<char, kRememberedBytes> now{};
@@ -80,7 +98,9 @@ void PerfMap::take_text(std::string_view text) {
 void PerfMap::take_line(std::string_view line) {
   if (line.empty() || line.starts_with('#')) return;
   if (const std::optional<MapSymbol> symbol = parse_map_line(line)) {
-    if (symbol->size != 0) add(*symbol);
+    const auto older = pieces_.lower_bound(symbol->start.value + symbol->size);
+    const bool replaces = older != pieces_.begin() && std::prev(older)->second.end > symbol->start.value;
+    if (symbol->size != 0 && (!replaces || position_ < certain_size_)) add(*symbol);
   } else if (first_bad_line_.empty()) {
     first_bad_line_ = describe_bad_line(lines_ + 1, line);
   }

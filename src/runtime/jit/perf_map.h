@@ -25,6 +25,14 @@ class PerfMap {
 
   explicit PerfMap(UniqueFd file) : file_(std::move(file)) {}
 
+  // Goes on with another file. The names so far hold until its lines replace them, since their code may live
+  // on.
+  void restart(UniqueFd file);
+  // Reads no further than `size`. A line after `certain_size` may be too late, and replaces no other.
+  void limit(uint64_t certain_size, uint64_t size);
+  const UniqueFd& file() const { return file_; }
+  uint64_t position() const { return position_; }
+
   // Reads about `budget` more bytes at most. True if names may have changed.
   bool read_more(uint64_t budget);
   std::optional<MapSymbol> find(RuntimeAddress address) const;
@@ -48,6 +56,8 @@ class PerfMap {
 
   UniqueFd file_;
   uint64_t position_ = 0;
+  uint64_t certain_size_ = UINT64_MAX;
+  uint64_t size_limit_ = UINT64_MAX;
   std::string last_bytes_;  // those before `position_`
   std::string open_line_;   // its end has not been written
   uint64_t lines_ = 0;

@@ -40,6 +40,7 @@ std::optional<PythonTrampoline> PythonTrampoline::from_code(std::string_view cod
   PythonTrampoline trampoline;
   trampoline.code_ = code;
   State state;
+  bool has_call = false;
   while (!code.empty()) {
     const auto* known = std::find_if(kTemplateInstructions.begin(), kTemplateInstructions.end(),
                                      [&](const auto& each) { return code.starts_with(each.bytes); });
@@ -48,12 +49,12 @@ std::optional<PythonTrampoline> PythonTrampoline::from_code(std::string_view cod
     state.offset += known->bytes.size();
     state.depth += known->pushed;
     if (known->bytes == kPushFp || known->bytes == kPopFp) state.fp_is_pushed = known->bytes == kPushFp;
-    if (known->bytes == kCallEvaluator) trampoline.return_offset_ = state.offset;
+    has_call = has_call || known->bytes == kCallEvaluator;
     // step() looks for a pushed frame pointer right below the return address.
     if (state.depth < 0 || (known->bytes == kPushFp && state.depth != 8)) return std::nullopt;
     code.remove_prefix(known->bytes.size());
   }
-  if (trampoline.return_offset_ == 0 || state.depth != 0) return std::nullopt;
+  if (!has_call || state.depth != 0) return std::nullopt;
   return trampoline;
 }
 

@@ -18,8 +18,6 @@ class PythonTrampoline {
   static std::optional<PythonTrampoline> from_code(std::string_view code);
 
   std::string_view code() const { return code_; }
-  // From a copy's start to the address that its one call returns to.
-  uint64_t return_offset() const { return return_offset_; }
   // Leaves a copy that is about to run the instruction at `offset`.
   unwind::Step step(uint64_t offset, unwind::Cursor& cursor) const;
 
@@ -31,7 +29,6 @@ class PythonTrampoline {
   };
 
   std::string code_;
-  uint64_t return_offset_ = 0;
   std::vector<State> states_;  // before each instruction
 };
 
