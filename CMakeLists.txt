@@ -24,6 +24,7 @@ endforeach()
 
 if(LOCUS_TESTS)
   add_subdirectory(bench)
+  add_subdirectory(tests/oracle)
 endif()
 add_subdirectory(tests/fuzz)
 

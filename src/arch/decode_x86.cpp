@@ -101,6 +101,10 @@ class X86Decoder {
       reader_.skip(word_);
     } else if (letter == 's') {
       letter = 'z';
+      ByteReader immediate = reader_;
+      out_.constant = immediate.word(is_wide() ? 8 : 4);
+      if (!short_operands_)
+        out_.constant_register = static_cast<uint8_t>(dwarf((opcode_ & 7) | (rex_ & 1) << 3));
       if (is_wide()) reader_.skip(4);
     }
     if (letter == 'b' || letter == 'B') {

@@ -34,6 +34,9 @@ struct Instruction {
   bool is_computed_jump = false;   // with Flow::stop
   uint8_t jumps_to = kNoRegister;  // the register that holds a computed jump's target, if one does
   bool is_padding = false;
+  // Generated code loads a distant address into a register, to jump to it.
+  uint8_t constant_register = kNoRegister;
+  uint64_t constant = 0;
 
   // Consecutive words at `base + offset` are loaded into, or stored from, `registers`.
   struct Transfer {

@@ -17,6 +17,9 @@ class RuleSink {
   virtual ~RuleSink() = default;
   // A stack that the engine left to the pipeline has a frame at `address`.
   virtual void offer(const OfferedCode& offered, RuntimeAddress address, uint64_t time) = 0;
+  // The same for a stack that is deeper than a copy, so that only the engine can finish it. More work is
+  // worth it then: on code that has no tables, and ahead of need.
+  virtual void offer_deep(const OfferedCode& offered, RuntimeAddress address) = 0;
   // Where the engine last gave up in this process, which may lie beyond what a stack copy reaches.
   virtual RuntimeAddress missed_address(int32_t pid) const = 0;
 };

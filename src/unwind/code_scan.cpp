@@ -23,6 +23,18 @@ bool stays_on_stack(const arch::Arch& arch, const Row& row) {
   return row.cfa.base == arch.sp || (arch.callee_saved >> row.cfa.base & 1U) != 0;
 }
 
+// A context switch loads the return address into a register, and only later jumps to it.
+std::optional<Row> row_before_returning_jump(const elf::ElfFile& file, const arch::Arch& arch, Vma entry,
+                                             Site site) {
+  constexpr int kMaxInstructions = 100;
+  PathOptions options{.max_instructions = kMaxInstructions, .passes_calls = false};
+  const std::optional<FoundPath> whole = find_path_to_return(code_of(file), arch, {entry}, options);
+  if (!whole || site.is_return_address) return std::nullopt;
+  options.returning_jump = whole->end;
+  const std::optional<FoundPath> rest = find_path_to_return(code_of(file), arch, site, options);
+  return rest && stays_on_stack(arch, rest->row) ? std::optional(rest->row) : std::nullopt;
+}
+
 }  // namespace
 
 std::optional<Row> infer_row(const elf::ElfFile& file, const arch::Arch& arch, Site site,
@@ -38,8 +50,10 @@ std::optional<Row> infer_row(const elf::ElfFile& file, const arch::Arch& arch, S
                                                              .passes_calls = passes_calls,
                                                              .allows_calls_without_frame = true});
   if (path && stays_on_stack(arch, path->row)) return path->row;
-  if (const std::optional<SweptFunction> function = find_function(); function && function->is_surely_entry) {
-    if (std::optional<Row> row = row_since_entry(code_of(file), arch, function->range, site)) return row;
+  if (const std::optional<SweptFunction> function = find_function()) {
+    std::optional<Row> row = row_before_returning_jump(file, arch, function->range.start, site);
+    if (!row && function->is_surely_entry) row = row_since_entry(code_of(file), arch, function->range, site);
+    if (row) return row;
   }
   if (path) return path->row;
   return arch.has_frame_records ? std::optional(frame_pointer_row(arch)) : std::nullopt;

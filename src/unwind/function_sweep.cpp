@@ -37,6 +37,34 @@ bool makes_frame(CodeReader code, const arch::Arch& arch, Vma pc) {
   return false;
 }
 
+// Visits the instructions that a function's entry leads to, each with the frame before it, until `visit`
+// returns false. Returns false if it has had to give up.
+template <typename Visit>
+bool follow_from_entry(CodeReader code, const arch::Arch& arch, CodeRange function, Visit visit) {
+  constexpr size_t kMaxWaitingPaths = 256;
+  int budget = 30'000;
+  std::vector<std::pair<Vma, SymbolicFrame>> paths{{function.start, SymbolicFrame(arch)}};
+  absl::flat_hash_set<uint64_t> seen;
+  while (!paths.empty()) {
+    auto [pc, frame] = paths.back();
+    paths.pop_back();
+    while (function.contains(pc) && seen.insert(pc.value).second) {
+      if (--budget == 0) return false;
+      const arch::Instruction instruction = arch.decode(code(pc), false);
+      if (!visit(pc, instruction, frame)) return true;
+      frame.apply(instruction);
+      if (instruction.flow == arch::Flow::call) frame.pass_call();
+      const bool may_jump = instruction.flow == arch::Flow::branch || instruction.flow == arch::Flow::jump;
+      if (may_jump && paths.size() < kMaxWaitingPaths) paths.emplace_back(pc + instruction.distance, frame);
+      if (instruction.flow == arch::Flow::jump || instruction.flow == arch::Flow::leave ||
+          instruction.flow == arch::Flow::stop)
+        break;
+      pc = pc + instruction.length;
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 std::vector<SweptFunction> sweep_functions(CodeReader code, const arch::Arch& arch, CodeRange stretch) {
@@ -75,37 +103,35 @@ std::vector<SweptFunction> sweep_functions(CodeReader code, const arch::Arch& ar
 }
 
 std::optional<Row> row_since_entry(CodeReader code, const arch::Arch& arch, CodeRange function, Site site) {
-  constexpr size_t kMaxWaitingPaths = 256;
-  int budget = 30'000;
-  std::vector<std::pair<Vma, SymbolicFrame>> paths{{function.start, SymbolicFrame(arch)}};
-  absl::flat_hash_set<uint64_t> seen;
-  // The cases of a switch have the frame that their computed jump has.
-  std::optional<Row> at_switch;
-  while (!paths.empty()) {
-    auto [pc, frame] = paths.back();
-    paths.pop_back();
-    for (; function.contains(pc) && budget > 0; --budget) {
-      if (pc == site.pc && !site.is_return_address) return frame.row_since_entry();
-      const arch::Instruction instruction = arch.decode(code(pc), false);
-      const Vma target = pc + instruction.distance;
-      frame.apply(instruction);
-      pc = pc + instruction.length;
-      if (instruction.flow == arch::Flow::call) {
-        if (pc == site.pc) return frame.row_since_entry();
-        frame.pass_call();
-      } else if (instruction.is_computed_jump && frame.sp_change() != 0) {
-        at_switch = frame.row_since_entry();
-      }
-      const bool may_jump = instruction.flow == arch::Flow::branch || instruction.flow == arch::Flow::jump;
-      if (may_jump && paths.size() < kMaxWaitingPaths && seen.insert(target.value).second)
-        paths.emplace_back(target, frame);
-      if (instruction.flow == arch::Flow::jump || instruction.flow == arch::Flow::leave ||
-          instruction.flow == arch::Flow::stop) {
-        break;
-      }
-    }
-  }
-  return budget > 0 ? at_switch : std::nullopt;
+  std::optional<Row> found;
+  const bool saw_all = follow_from_entry(
+      code, arch, function, [&](Vma pc, const arch::Instruction& instruction, const SymbolicFrame& frame) {
+        const bool is_site = site.is_return_address
+                                 ? instruction.flow == arch::Flow::call && pc + instruction.length == site.pc
+                                 : pc == site.pc;
+        // The cases of a switch have the frame that their computed jump has.
+        if (is_site || (instruction.is_computed_jump && frame.sp_change() != 0))
+          found = frame.row_since_entry();
+        return !is_site;
+      });
+  return saw_all ? found : std::nullopt;
+}
+
+void visit_rows_since_entry(CodeReader code, const arch::Arch& arch, CodeRange function,
+                            absl::FunctionRef<void(const Row&)> visit) {
+  std::optional<Row> row;
+  std::optional<Vma> row_holds_at;
+  follow_from_entry(
+      code, arch, function, [&](Vma pc, const arch::Instruction& instruction, const SymbolicFrame& frame) {
+        if (pc != row_holds_at) row = frame.row_since_entry();
+        const bool keeps_row = instruction.flow == arch::Flow::next && instruction.transfer.count == 0 &&
+                               instruction.move.to == arch::kNoRegister;
+        row_holds_at = keeps_row ? std::optional(pc + instruction.length) : std::nullopt;
+        if (!row) return true;
+        row->range = {pc, pc + instruction.length};
+        visit(*row);
+        return true;
+      });
 }
 
 bool never_returns(CodeReader code, const arch::Arch& arch, CodeRange function) {

@@ -20,6 +20,10 @@ std::vector<SweptFunction> sweep_functions(CodeReader code, const arch::Arch& ar
 // The row for a site, from what its function has done since its entry. For code that never returns.
 std::optional<Row> row_since_entry(CodeReader code, const arch::Arch& arch, CodeRange function, Site site);
 
+// The same for each instruction that can be reached, in no order.
+void visit_rows_since_entry(CodeReader code, const arch::Arch& arch, CodeRange function,
+                            absl::FunctionRef<void(const Row&)> visit);
+
 // Whether no instruction in the function returns, or jumps out of it.
 bool never_returns(CodeReader code, const arch::Arch& arch, CodeRange function);
 

@@ -60,26 +60,32 @@ size_t GeneratedRules::hash_code_at(Vma address) {
   return absl::HashOf(as_text(code_at(address)).substr(0, kCompared));
 }
 
-const Row* GeneratedRules::row_at(const arch::Arch& arch, Site site) {
+const Row* GeneratedRules::row_at(const arch::Arch& arch, Site site, Target& target) {
   if (rules_.size() == kMaxGeneratedRules) rules_.clear();
   const auto [entry, is_new] = rules_.try_emplace({site.pc.value, site.is_return_address});
   Rule& rule = entry->second;
   if (!is_new && time_ < rule.checked_at + kRuleLifetime) return rule.row.get();
   rule.checked_at = time_;
   const size_t hash = hash_code_at(site.pc);
-  if (is_new || (hash != rule.code_hash && !code_at(site.pc).empty())) rule.row = find_row(arch, site);
+  if (is_new || (hash != rule.code_hash && !code_at(site.pc).empty()))
+    rule.row = find_row(arch, site, target);
   rule.code_hash = hash;
   return rule.row.get();
 }
 
-std::unique_ptr<Row> GeneratedRules::find_row(const arch::Arch& arch, Site site) {
+std::unique_ptr<Row> GeneratedRules::find_row(const arch::Arch& arch, Site site, Target& target) {
   constexpr int kMaxInstructions = 4000;
   if (arch.has_thumb) return nullptr;
+  std::vector<Vma> jump_targets;
   const std::optional<FoundPath> path =
       find_path_to_return([&](Vma address) { return code_at(address); }, arch, site,
                           {.max_instructions = kMaxInstructions,
-                           .row_after_computed_jump = interpreter_row_ ? &*interpreter_row_ : nullptr});
-  if (!path) return nullptr;
+                           .row_after_computed_jump = interpreter_row_ ? &*interpreter_row_ : nullptr,
+                           .jump_targets = &jump_targets});
+  look_for_host(arch, jump_targets, target);
+  const auto is_in_host = [&](Vma address) { return host_ && host_->range.contains(address); };
+  // The host's own code takes its SP from the interpreter's state, so a path through it tells nothing.
+  if (!path || is_in_host(path->end - 1)) return nullptr;
   // Prologues and epilogues look alike with and without a frame pointer. A frame at a call is whole.
   if (uses_frame_record(arch, path->row)) {
     ++frames_with_record_;
@@ -87,6 +93,34 @@ std::unique_ptr<Row> GeneratedRules::find_row(const arch::Arch& arch, Site site)
     ++frames_without_record_;
   }
   return std::make_unique<Row>(path->row);
+}
+
+void GeneratedRules::look_for_host(const arch::Arch& arch, std::span<const Vma> jump_targets,
+                                   Target& target) {
+  if (host_ || interpreter_row_ || arch.has_link_register) return;
+  // Only the first file's code counts. What that jumps to is its own business.
+  for (const Vma address : jump_targets) {
+    const Code* code = target.find_known_code(RuntimeAddress(address.value));
+    if (code == nullptr || code->table == nullptr) continue;
+    const Vma vma = address - code->bias;
+    const std::optional<CodeRange> function = code->table->range_at(vma);
+    const Row* row = function ? code->table->row_at({vma + 1, true}) : nullptr;
+    if (row == nullptr || row->kind != Row::Kind::call || row->cfa.base != arch.sp ||
+        has_empty_frame(arch, *row))
+      return;
+    host_ = {{function->start + code->bias, function->end + code->bias}, *row};
+    host_->row.expressions = {};
+    return;
+  }
+}
+
+bool GeneratedRules::follows_call_of_host(const arch::Arch& arch, RuntimeAddress address, Target& target) {
+  constexpr uint64_t kDirectCallSize = 5;
+  const Code* code = host_ ? target.find_known_code(address) : nullptr;
+  if (code == nullptr || code->table == nullptr) return false;
+  const Vma start(address.value - kDirectCallSize);
+  const arch::Instruction call = arch.decode(code_at(start), false);
+  return call.is_direct_call && host_->range.contains(start + call.distance) && !host_->range.contains(start);
 }
 
 bool GeneratedRules::follows_call(const arch::Arch& arch, RuntimeAddress address) {
@@ -110,15 +144,19 @@ void GeneratedRules::learn_entry(RuntimeAddress return_address, const Row& row) 
   if (!is_new && saved(row) > saved(entry->second)) entry->second = row;
 }
 
-std::optional<Row> GeneratedRules::row_to_known_entry(const Cursor& cursor, const Code& code) {
-  constexpr int32_t kMostWords = 48;
+std::optional<Row> GeneratedRules::row_to_known_entry(const Cursor& cursor, const Code& code,
+                                                      Target& target) {
+  const int32_t most_words = host_ ? 256 : 48;
   const arch::Arch& arch = cursor.arch;
-  if (arch.has_link_register || entries_.empty()) return std::nullopt;
-  for (int32_t offset = 0; offset < kMostWords * arch.word_size; offset += arch.word_size) {
+  if (arch.has_link_register || (entries_.empty() && !host_)) return std::nullopt;
+  for (int32_t offset = 0; offset < most_words * arch.word_size; offset += arch.word_size) {
     const auto word = cursor.stack.word_at(cursor.registers.values[arch.sp] + offset, arch.word_size);
     if (!word) break;
-    if (const auto entry = entries_.find(*word); entry != entries_.end()) {
-      Row row = entry->second;
+    const auto entry = entries_.find(*word);
+    const bool enters_host = host_ && offset + arch.word_size >= host_->row.cfa.offset &&
+                             follows_call_of_host(arch, RuntimeAddress(*word), target);
+    if (enters_host || entry != entries_.end()) {
+      Row row = enters_host ? host_->row : entry->second;
       row.cfa = {arch.sp, offset + arch.word_size};
       return row;
     }

@@ -27,16 +27,16 @@ class GeneratedRules {
   void begin_sample(uint64_t time) { time_ = time; }
 
   // Null if no path tells. Valid until the next call.
-  const Row* row_at(const arch::Arch& arch, Site site);
+  const Row* row_at(const arch::Arch& arch, Site site, Target& target);
   // True also if the code cannot be read.
   bool follows_call(const arch::Arch& arch, RuntimeAddress address);
   // Whether all but a few of the frames seen so far have a frame record.
-  bool keeps_frame_pointer() const { return frames_without_record_ * 20 <= frames_with_record_; }
+  bool keeps_frame_pointer() const { return !host_ && frames_without_record_ * 20 <= frames_with_record_; }
 
   // Notes that `row` has led out of generated code, to this return address in a file.
   void learn_entry(RuntimeAddress return_address, const Row& row);
   // A row that leads to such a return address, if one lies just above SP and none into `code` lies below it.
-  std::optional<Row> row_to_known_entry(const Cursor& cursor, const Code& code);
+  std::optional<Row> row_to_known_entry(const Cursor& cursor, const Code& code, Target& target);
 
  private:
   static constexpr size_t kPageSize = 4096;
@@ -52,9 +52,17 @@ class GeneratedRules {
     uint64_t checked_at = 0;
   };
 
+  // An interpreter that generated code jumps into the middle of, so that it runs in the interpreter's frame.
+  struct Host {
+    CodeRange range;  // of run-time addresses
+    Row row;
+  };
+
   Bytes code_at(Vma address);
   size_t hash_code_at(Vma address);
-  std::unique_ptr<Row> find_row(const arch::Arch& arch, Site site);
+  std::unique_ptr<Row> find_row(const arch::Arch& arch, Site site, Target& target);
+  void look_for_host(const arch::Arch& arch, std::span<const Vma> jump_targets, Target& target);
+  bool follows_call_of_host(const arch::Arch& arch, RuntimeAddress address, Target& target);
 
   ReadMemory read_;
   uint64_t time_ = 0;
@@ -63,6 +71,7 @@ class GeneratedRules {
   absl::flat_hash_set<uint64_t> after_calls_;
   absl::flat_hash_map<uint64_t, Row> entries_;  // by return address
   std::optional<Row> interpreter_row_;
+  std::optional<Host> host_;
   size_t frames_with_record_ = 0;
   size_t frames_without_record_ = 0;
 };

@@ -2,8 +2,6 @@
 
 #include <absl/container/flat_hash_set.h>
 
-#include <vector>
-
 #include "unwind/symbolic_frame.h"
 
 namespace locus::unwind {
@@ -21,7 +19,7 @@ class PathSearch {
     while (!paths_.empty() && budget_ > 0) {
       Path path = paths_.back();
       paths_.pop_back();
-      if (const std::optional<Row> row = follow(path)) return FoundPath{*row, path.has_call};
+      if (const std::optional<Row> row = follow(path)) return FoundPath{*row, path.has_call, path.pc};
       if (paths_.empty()) paths_.swap(after_calls_);
     }
     return by_computed_jump_;
@@ -41,8 +39,15 @@ class PathSearch {
   };
 
   std::optional<Row> follow(Path& path) {
+    uint8_t constant_register = arch::kNoRegister;
+    uint64_t constant = 0;
     for (; budget_ > 0; --budget_) {
-      const arch::Instruction instruction = arch_.decode(code_(path.pc), path.thumb);
+      arch::Instruction instruction = arch_.decode(code_(path.pc), path.thumb);
+      if (instruction.is_computed_jump && instruction.jumps_to == constant_register &&
+          constant_register != arch::kNoRegister)
+        instruction.go(arch::Flow::jump, static_cast<int64_t>(constant - path.pc.value));
+      constant_register = instruction.constant_register;
+      constant = instruction.constant;
       const Vma target = path.pc + instruction.distance;
       path.frame.apply(instruction);
       path.pc = path.pc + instruction.length;
@@ -55,6 +60,7 @@ class PathSearch {
           break;
         case arch::Flow::jump:
           if (!is_new(target)) return std::nullopt;
+          if (options_.jump_targets != nullptr) options_.jump_targets->push_back(target);
           path.pc = target;
           path.thumb = path.thumb != instruction.switches_instruction_set;
           break;
@@ -87,7 +93,8 @@ class PathSearch {
   }
 
   std::optional<Row> reach_computed_jump(Path& path, const arch::Instruction& jump) {
-    if (path.frame.apply_return_through(jump.jumps_to)) return path.frame.row_at_start();
+    if (path.frame.apply_return_through(jump.jumps_to, path.pc == options_.returning_jump))
+      return path.frame.row_at_start();
     if (options_.row_after_computed_jump == nullptr || by_computed_jump_) return std::nullopt;
     path.frame.apply(*options_.row_after_computed_jump);
     if (const std::optional<Row> row = path.frame.row_at_start()) by_computed_jump_ = {*row, true};

@@ -9,6 +9,7 @@
 #include <absl/functional/function_ref.h>
 
 #include <optional>
+#include <vector>
 
 #include "unwind/row_source.h"
 
@@ -27,11 +28,16 @@ struct PathOptions {
   RowSource* table_at_calls = nullptr;
   // If set, and no path returns, a computed jump is taken to lead to code with this row.
   const Row* row_after_computed_jump = nullptr;
+  // If set, it gets the targets of the jumps that were followed.
+  std::vector<Vma>* jump_targets = nullptr;
+  // Just after a computed jump that is known to be a return.
+  std::optional<Vma> returning_jump{};
 };
 
 struct FoundPath {
   Row row;
   bool has_call = false;
+  Vma end{};  // just after its last instruction
 };
 
 std::optional<FoundPath> find_path_to_return(CodeReader code, const arch::Arch& arch, Site site,

@@ -113,13 +113,13 @@ void SymbolicFrame::apply_return() {
   apply(pop);
 }
 
-bool SymbolicFrame::apply_return_through(unsigned number) {
+bool SymbolicFrame::apply_return_through(unsigned number, bool is_known_return) {
   Value popped = address_at(arch_->sp, -int64_t{arch_->word_size});
   if (arch_->has_link_register || number >= registers_.size() || popped.kind != Value::Kind::sum)
     return false;
   popped.kind = Value::Kind::loaded;
-  if (registers_[number] != popped) return false;
-  registers_[arch_->return_address] = popped;
+  if (registers_[number] != popped && !is_known_return) return false;
+  registers_[arch_->return_address] = registers_[number];
   return true;
 }
 

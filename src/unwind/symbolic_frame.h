@@ -24,7 +24,7 @@ class SymbolicFrame {
   // Does a return instruction's own work, after apply().
   void apply_return();
   // For a jump to the address in a register: if that was just popped, it is a return. False if not.
-  bool apply_return_through(unsigned number);
+  bool apply_return_through(unsigned number, bool is_known_return);
 
   // The row for the starting point, if what has been applied has left the function and makes sense.
   std::optional<Row> row_at_start() const;

@@ -125,7 +125,31 @@ class UnwindTable::State {
     }
   }
 
+  void for_each_row_in_gaps(CodeRange range, const std::function<void(const Row&)>& visit) {
+    constexpr uint64_t kUsualAlignment = 16;
+    if (!can_decode()) return;
+    for (Vma at = range.start; at < range.end;) {
+      const Vma boundary = next_boundary(at, range.end);
+      // Most gaps are only padding.
+      const bool is_gap = boundary - at > kUsualAlignment && !range_at(at);
+      while (is_gap && at < boundary) {
+        const std::optional<SweptFunction> function = swept_function_at(at);
+        if (function && acts_as_entry(*function))
+          visit_rows_since_entry(code_of(*file_), *arch_, function->range, visit);
+        at = function ? function->range.end : at + kUsualAlignment;
+      }
+      at = boundary;
+    }
+  }
+
  private:
+  bool acts_as_entry(const SweptFunction& function) const {
+    if (function.is_surely_entry) return true;
+    const auto path =
+        find_path_to_return(code_of(*file_), *arch_, {function.range.start}, {.passes_calls = false});
+    return path && has_empty_frame(*arch_, path->row);
+  }
+
   // ARMv7's code is mixed with data, and can only be read from a known instruction on.
   bool can_decode() const { return file_ && arch_ != nullptr && !arch_->has_thumb; }
 
@@ -368,6 +392,10 @@ bool UnwindTable::can_be_return_address(Vma vma) const { return state_->can_be_r
 
 void UnwindTable::for_each_row(CodeRange range, const std::function<void(const Row&)>& visit) {
   state_->for_each_row(range, visit);
+}
+
+void UnwindTable::for_each_row_in_gaps(CodeRange range, const std::function<void(const Row&)>& visit) {
+  state_->for_each_row_in_gaps(range, visit);
 }
 
 }  // namespace locus::unwind

@@ -52,6 +52,8 @@ class UnwindTable {
   // The rows that the tables give for `range`, in order and without overlap. What rule_at() works out
   // from the code is left out, but for the entry point. On ARMv7 a row may hold only at calls.
   void for_each_row(CodeRange range, const std::function<void(const Row&)>& visit);
+  // Rows for the functions in `range` that no table describes, from their code, in no order.
+  void for_each_row_in_gaps(CodeRange range, const std::function<void(const Row&)>& visit);
 
  private:
   class State;

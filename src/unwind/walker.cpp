@@ -8,6 +8,7 @@
 #include "unwind/evaluator.h"
 #include "unwind/generated_rules.h"
 #include "unwind/landmarks.h"
+#include "unwind/saved_sp.h"
 #include "unwind/stack_switch.h"
 
 namespace locus::unwind {
@@ -168,6 +169,12 @@ class Walk {
                                code->table->can_be_return_address(site_in(*code).pc));
   }
 
+  bool is_file_return_address(RuntimeAddress address) {
+    const Code* code = target_.find_known_code(address);
+    return code != nullptr && code->table != nullptr &&
+           code->table->can_be_return_address(Vma(address.value - code->bias));
+  }
+
   // Hand-written code can push without telling its table, as glibc's memcpy for i386 does.
   [[gnu::noinline]] const Code* leave_by_second_opinion() {
     const size_t current = frames_.size() - 1;
@@ -240,6 +247,11 @@ class Walk {
       return is_whole ? ended(StackEnd::complete) : cut(StackEnd::truncated, CutCause::other_stack);
     }
     const Outcome outcome = apply(*row);
+    if (outcome == Outcome::nonsense && frames_.size() == 1) {
+      const auto other = row_by_second_saved_sp(
+          *row, cursor_, [&](RuntimeAddress address) { return is_file_return_address(address); });
+      if (other) return conclude(*other, apply(*other));
+    }
     if (outcome != Outcome::missing_register) return conclude(*row, outcome);
     // Recovering looks up other rows, which may empty the table's cache.
     const Row copy = *row;
@@ -326,13 +338,13 @@ class Walk {
   }
 
   Step leave_generated(GeneratedRules& rules) {
-    if (const Row* found = rules.row_at(arch_, site_in(*code_))) {
+    if (const Row* found = rules.row_at(arch_, site_in(*code_), target_)) {
       const Row row = *found;
       const Outcome outcome = try_generated_row(rules, row);
       if (outcome == Outcome::stepped || outcome == Outcome::off_the_copy) return step_for(outcome);
     }
     if (rules.keeps_frame_pointer()) return guess();
-    const std::optional<Row> row = rules.row_to_known_entry(cursor_, *code_);
+    const std::optional<Row> row = rules.row_to_known_entry(cursor_, *code_, target_);
     return row && try_generated_row(rules, *row) == Outcome::stepped ? kStepped
                                                                      : ended(StackEnd::no_unwind_info);
   }

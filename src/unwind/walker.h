@@ -78,6 +78,8 @@ class Target {
   virtual ~Target() = default;
   // Null if nothing executable is known there. It only looks up: the answers hold for the whole walk.
   virtual const Code* find_code(RuntimeAddress address) = 0;
+  // The same for a word that need not be an address: a miss is no sign of a mapping that is missing.
+  virtual const Code* find_known_code(RuntimeAddress address) { return find_code(address); }
   // Leaves a frame of generated code, and may set its tag.
   virtual Step step_generated(Cursor& /*cursor*/, Frame& /*frame*/) { return {}; }
   // For generated code whose runtime declines. With null, the frame pointer is followed.

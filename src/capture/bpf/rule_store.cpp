@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "process/proc_fs.h"
+#include "unwind/saved_sp.h"
 
 namespace locus::capture {
 namespace {
@@ -51,10 +52,30 @@ std::optional<Vma> find_identity(const elf::ElfFile& file) {
   return index->vma + (index->file_size - kSize);
 }
 
-uint32_t kernel_kind(unwind::CompactRule::Kind kind) {
+KernelRule kernel_rule(const unwind::CompactRule& rule) {
   using Kind = unwind::CompactRule::Kind;
-  if (kind == Kind::outermost) return kRuleOutermost;
-  return kind == Kind::from_sp ? kRuleFromSp : kind == Kind::from_fp ? kRuleFromFp : kRuleUnknown;
+  const bpf_u32 kind = rule.kind == Kind::outermost ? kRuleOutermost
+                       : rule.kind == Kind::from_sp ? kRuleFromSp
+                       : rule.kind == Kind::from_fp ? kRuleFromFp
+                                                    : kRuleUnknown;
+  return {rule.cfa_offset, rule.return_address_slot, rule.fp_slot, kind};
+}
+
+KernelRule kernel_rule(const arch::Arch& arch, const unwind::Row& row) {
+  if (const KernelRule usual = kernel_rule(unwind::compact(arch, row)); usual.kind != kRuleUnknown)
+    return usual;
+  const unwind::CfaRule cfa = unwind::simplified_cfa(row);
+  const bool is_at_fp = cfa.base == arch.fp && unwind::is_fp_saved_at_fp(arch, row);
+  unwind::Row plain = row;
+  plain.origin = unwind::Row::Origin::table;
+  plain.cfa = {cfa.base, cfa.offset};
+  if (is_at_fp) plain.registers[arch.fp] = {};
+  KernelRule rule = kernel_rule(unwind::compact(arch, plain));
+  if (rule.kind == kRuleUnknown) return rule;
+  if (is_at_fp) rule.fp_slot = kSlotAtFp;
+  if (cfa.through) rule.kind = rule.kind == kRuleFromSp ? kRuleThroughSp : kRuleThroughFp;
+  rule.through = cfa.through.value_or(0);
+  return rule;
 }
 
 }  // namespace
@@ -68,15 +89,33 @@ void RuleStore::offer(const OfferedCode& offered, RuntimeAddress address, uint64
   const KernelMapping* mapping = find_mapping(offered.pid, address);
   if (mapping == nullptr) mapping = add_mapping(offered, address);
   if (mapping == nullptr) return;
-  const uint64_t position = address.value + mapping->to_position;
-  if (tables_.chunks[position / kChunkSize] != 0 || is_full_) return;
+  const uint64_t chunk = (address.value + mapping->to_position) / kChunkSize;
+  if (tables_.chunks[chunk] == 0) load_chunk_in_time(*mapping, chunk, offered.code);
+}
 
+void RuleStore::offer_deep(const OfferedCode& offered, RuntimeAddress address) {
+  const KernelMapping* mapping = find_mapping(offered.pid, address);
+  if (mapping == nullptr) return;
+  const uint64_t chunk = (address.value + mapping->to_position) / kChunkSize;
+  if (!chunks_with_gaps_.contains(chunk) &&
+      !offered.code.table->range_at(Vma(address.value - offered.code.bias))) {
+    chunks_with_gaps_.insert(chunk);
+    if (!load_chunk_in_time(*mapping, chunk, offered.code)) chunks_with_gaps_.erase(chunk);
+  }
+  const uint64_t last = (mapping->end - 1 + mapping->to_position) / kChunkSize;
+  for (uint64_t other = (mapping->start + mapping->to_position) / kChunkSize;
+       other <= last && rows_used_ < row_limit_ / 2; ++other) {
+    if (tables_.chunks[other] == 0 && !load_chunk_in_time(*mapping, other, offered.code)) return;
+  }
+}
+
+bool RuleStore::load_chunk_in_time(const KernelMapping& mapping, uint64_t chunk, const unwind::Code& code) {
   const uint64_t begun = now_ns();
-  if (busy_until_ > begun + kLongestBurst) return;
-  load_chunk(position / kChunkSize, Vma(address.value - offered.code.bias - position % kChunkSize),
-             *offered.code.table);
+  if (is_full_ || busy_until_ > begun + kLongestBurst) return false;
+  load_chunk(chunk, Vma(chunk * kChunkSize - mapping.to_position - code.bias), *code.table);
   const uint64_t ended = now_ns();
   busy_until_ = std::max(busy_until_, begun) + 2 * (ended - begun);
+  return true;
 }
 
 RuntimeAddress RuleStore::missed_address(int32_t pid) const { return RuntimeAddress(slot_of(pid).missed); }
@@ -150,14 +189,23 @@ void RuleStore::load_chunk(uint64_t chunk, Vma start, unwind::UnwindTable& table
     if (rows.empty() || rows.back() % kRuleSlots != rule)
       rows.push_back(static_cast<uint32_t>(from - start) << kRuleBits | rule);
   };
+  const unwind::CodeRange all{start, start + kChunkSize};
+  std::vector<std::pair<unwind::CodeRange, uint32_t>> rules;
+  const auto add_rule = [&](const unwind::Row& row) { rules.emplace_back(row.range, rule_index(row)); };
+  table.for_each_row(all, add_rule);
+  if (chunks_with_gaps_.contains(chunk)) {
+    table.for_each_row_in_gaps(all, add_rule);
+    std::stable_sort(rules.begin(), rules.end(),
+                     [](const auto& a, const auto& b) { return a.first.start < b.first.start; });
+  }
   Vma covered = start;
-  table.for_each_row({start, start + kChunkSize}, [&](const unwind::Row& row) {
-    if (row.range.end <= covered) return;
-    if (row.range.start > covered) add_row(covered, kRuleUnknown);
-    add_row(std::max(row.range.start, covered), rule_index(unwind::compact(arch_, row)));
-    covered = row.range.end;
-  });
-  if (covered < start + kChunkSize) add_row(covered, kRuleUnknown);
+  for (const auto& [range, rule] : rules) {
+    if (range.end <= covered || range.start >= all.end) continue;
+    if (range.start > covered) add_row(covered, kRuleUnknown);
+    add_row(std::max(range.start, covered), rule);
+    covered = range.end;
+  }
+  if (covered < all.end) add_row(covered, kRuleUnknown);
 
   is_full_ = rows.size() > row_limit_ - rows_used_;
   if (is_full_) return;
@@ -166,14 +214,14 @@ void RuleStore::load_chunk(uint64_t chunk, Vma start, unwind::UnwindTable& table
   rows_used_ += static_cast<uint32_t>(rows.size());
 }
 
-uint32_t RuleStore::rule_index(const unwind::CompactRule& rule) {
-  const uint32_t kind = kernel_kind(rule.kind);
-  if (kind == kRuleUnknown) return kRuleUnknown;
-  const std::tuple key(rule.cfa_offset, rule.return_address_slot, rule.fp_slot, kind);
+uint32_t RuleStore::rule_index(const unwind::Row& row) {
+  const KernelRule rule = kernel_rule(arch_, row);
+  if (rule.kind == kRuleUnknown) return kRuleUnknown;
+  const std::tuple key(rule.cfa_offset, rule.return_address_slot, rule.fp_slot, rule.kind, rule.through);
   if (const auto known = rule_indexes_.find(key); known != rule_indexes_.end()) return known->second;
   const auto index = static_cast<uint32_t>(rule_indexes_.size() + 1);
   if (index == kRuleSlots) return kRuleUnknown;
-  tables_.rules[index] = {rule.cfa_offset, rule.return_address_slot, rule.fp_slot, kind};
+  tables_.rules[index] = rule;
   return rule_indexes_[key] = index;
 }
 
@@ -191,6 +239,7 @@ void RuleStore::evict_all(uint64_t time) {
   ++tables_.generation;
   advance_epoch(tables_);
   placed_.clear();
+  chunks_with_gaps_.clear();
   rule_indexes_.clear();
   chunks_used_ = 0;
   rows_used_ = 0;

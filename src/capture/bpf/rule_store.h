@@ -2,6 +2,7 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include "capture/bpf/tables.h"
 #include "capture/rule_sink.h"
@@ -14,6 +15,7 @@ class RuleStore final : public RuleSink {
   RuleStore(KernelTables& tables, const arch::Arch& arch, uint32_t row_limit = kRowSlots);
 
   void offer(const OfferedCode& offered, RuntimeAddress address, uint64_t time) override;
+  void offer_deep(const OfferedCode& offered, RuntimeAddress address) override;
   RuntimeAddress missed_address(int32_t pid) const override;
   // Something else has been mapped there.
   void withdraw(int32_t pid, RuntimeAddress start, RuntimeAddress end);
@@ -33,8 +35,10 @@ class RuleStore final : public RuleSink {
   const KernelMapping* find_mapping(int32_t pid, RuntimeAddress address) const;
   const KernelMapping* add_mapping(const OfferedCode& offered, RuntimeAddress address);
   std::optional<Placed> place(const elf::ElfFile& file, Vma vma);
+  // False if this is not the time for it.
+  bool load_chunk_in_time(const KernelMapping& mapping, uint64_t chunk, const unwind::Code& code);
   void load_chunk(uint64_t chunk, Vma start, unwind::UnwindTable& table);
-  uint32_t rule_index(const unwind::CompactRule& rule);
+  uint32_t rule_index(const unwind::Row& row);
   void clear(KernelProcess& process);
   void evict_all(uint64_t time);
 
@@ -43,7 +47,8 @@ class RuleStore final : public RuleSink {
   uint32_t row_limit_;
   // By build ID and segment. Empty for an image whose ID cannot be found in memory.
   absl::flat_hash_map<std::tuple<std::string, uint64_t, uint64_t>, std::optional<Placed>> placed_;
-  absl::flat_hash_map<std::tuple<int32_t, int16_t, int16_t, uint32_t>, uint32_t> rule_indexes_;
+  absl::flat_hash_map<std::tuple<int32_t, int16_t, int16_t, uint32_t, int32_t>, uint32_t> rule_indexes_;
+  absl::flat_hash_set<uint64_t> chunks_with_gaps_;  // those whose rows also cover code that has no tables
   uint32_t chunks_used_ = 0;
   uint32_t rows_used_ = 0;
   bool is_full_ = false;

@@ -25,14 +25,17 @@ enum {
   kMostFramesInPmuInterrupt = 256,
 };
 
-enum { kRuleUnknown, kRuleFromSp, kRuleFromFp, kRuleOutermost };
+enum { kRuleUnknown, kRuleFromSp, kRuleFromFp, kRuleOutermost, kRuleThroughSp, kRuleThroughFp };
+// As a rule's `fp_slot`: where FP points.
+enum { kSlotAtFp = 1 };
 
-// As unwind::CompactRule.
+// As unwind::CompactRule, with two more kinds for code that realigns its stack.
 struct KernelRule {
   int cfa_offset;
   short return_address_slot;
   short fp_slot;
   bpf_u32 kind;
+  int through;  // as in unwind::CfaRule
 };
 
 struct KernelMapping {

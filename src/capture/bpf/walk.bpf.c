@@ -201,11 +201,14 @@ static __always_inline int read_word(struct Walk* walk, __u64* value, __u64 addr
 
 // Makes the same checks as the walker in user space, and leaves the reason for a failure to it.
 static __always_inline long leave_frame(struct Walk* walk, const struct KernelRule* rule, int is_leaf) {
-  if (rule->kind == kRuleFromFp && walk->fp_address != 0) {
+  const int is_from_fp = rule->kind == kRuleFromFp || rule->kind == kRuleThroughFp;
+  if (is_from_fp && walk->fp_address != 0) {
     if (!read_word(walk, &walk->fp, walk->fp_address)) return kStop;
     walk->fp_address = 0;
   }
-  const __u64 cfa = (rule->kind == kRuleFromFp ? walk->fp : walk->sp) + rule->cfa_offset;
+  __u64 base = is_from_fp ? walk->fp : walk->sp;
+  if (rule->kind >= kRuleThroughSp && !read_word(walk, &base, base + rule->through)) return kStop;
+  const __u64 cfa = base + rule->cfa_offset;
   if (cfa < walk->sp || (cfa == walk->sp && !is_leaf)) return kStop;
 
   if (rule->return_address_slot != 0) {
@@ -217,7 +220,7 @@ static __always_inline long leave_frame(struct Walk* walk, const struct KernelRu
     return kStop;
   }
   // In an epilogue the rule may name a slot that has been popped, and then FP holds its value again.
-  const __u64 fp_slot = cfa + rule->fp_slot * 8LL;
+  const __u64 fp_slot = rule->fp_slot == kSlotAtFp ? walk->fp : cfa + rule->fp_slot * 8LL;
   if (rule->fp_slot != 0 && fp_slot >= walk->sp) walk->fp_address = fp_slot;
   walk->pc &= walk->address_mask;
   walk->sp = cfa;
@@ -241,7 +244,7 @@ static long take_frame(__u32 depth, struct Context* outer) {
   const struct KernelRule* rule =
       &context.tables->rules[below(rule_at(&context, address + walk->to_position), kRuleSlots)];
   walk->is_complete = rule->kind == kRuleOutermost;
-  if (rule->kind != kRuleFromSp && rule->kind != kRuleFromFp) return kStop;
+  if (rule->kind == kRuleUnknown || rule->kind == kRuleOutermost) return kStop;
   return leave_frame(walk, rule, depth == 0);
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "capture/engine.h"
+
 namespace locus::record {
 namespace {
 
@@ -76,6 +78,7 @@ StackEnd StackBuilder::find_user_frames() {
       if (sample.stack.empty() || is_old_programs) return StackEnd::kernel_only;
     }
     const StackEnd end = unwind::walk(*sample.arch, *sample.registers, sample.stack, *this, frames_);
+    if (live_ && cut_cause_ == CutCause::unreadable_page) touch_stack();
     // Sparse samples never repay compiling rules, unless a copy of the stack is too short.
     if (rules_ != nullptr && (!is_sparse_ || end == StackEnd::truncated)) offer_rules(end);
     // With precise sampling, the registers are a little later than the instruction that is to blame.
@@ -116,17 +119,34 @@ void StackBuilder::follow_chain(std::span<const uint64_t> chain) {
   }
 }
 
+// The kernel stops its copy at a page that the thread has never used, as in a large buffer. Reading such a
+// page maps the shared page of zeros, which costs the target no memory, and later copies get past it.
+void StackBuilder::touch_stack() const {
+  std::vector<uint8_t> rest(capture::kMaxStackSize -
+                            std::min<size_t>(sample_->stack.size(), capture::kMaxStackSize));
+  const RuntimeAddress end_of_copy(sample_->registers->values[sample_->arch->sp] + sample_->stack.size());
+  std::ignore = process::read_memory(sample_->tid, end_of_copy, rest.data(), rest.size());
+}
+
 void StackBuilder::offer_rules(StackEnd end) {
-  const auto offer = [&](const void* handle, RuntimeAddress address) {
-    const auto* walked = static_cast<const WalkedCode*>(handle);
-    if (walked == nullptr || walked->code.table == nullptr) return;
-    if (address < walked->code.start || address >= walked->code.end) return;
-    rules_->offer({sample_->pid, walked->code, *walked->image->elf}, address, sample_->time);
+  const auto for_each_frame = [&](const auto& offer) {
+    const auto visit = [&](const void* handle, RuntimeAddress address) {
+      const auto* walked = static_cast<const WalkedCode*>(handle);
+      if (walked == nullptr || walked->code.table == nullptr) return;
+      if (address < walked->code.start || address >= walked->code.end) return;
+      offer({sample_->pid, walked->code, *walked->image->elf}, address);
+    };
+    for (const unwind::Frame& frame : frames_) visit(frame.handle, frame.lookup_address());
+    if (end != StackEnd::truncated) return;
+    const RuntimeAddress missed = rules_->missed_address(sample_->pid) - 1;
+    if (const unwind::Code* code = find_known_code(missed)) visit(code->handle, missed);
   };
-  for (const unwind::Frame& frame : frames_) offer(frame.handle, frame.lookup_address());
-  if (end != StackEnd::truncated) return;
-  const RuntimeAddress missed = rules_->missed_address(sample_->pid) - 1;
-  if (process_->space.find(missed) != nullptr) offer(find_code(missed)->handle, missed);
+  using capture::OfferedCode;
+  for_each_frame(
+      [&](const OfferedCode& code, RuntimeAddress address) { rules_->offer(code, address, sample_->time); });
+  if (end == StackEnd::truncated && cut_cause_ != CutCause::other_stack && !is_sparse_)
+    for_each_frame(
+        [&](const OfferedCode& code, RuntimeAddress address) { rules_->offer_deep(code, address); });
 }
 
 const unwind::Code* StackBuilder::find_code(RuntimeAddress address) {

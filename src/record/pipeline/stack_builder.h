@@ -37,6 +37,9 @@ class StackBuilder final : private unwind::Target {
   };
 
   const unwind::Code* find_code(RuntimeAddress address) override;
+  const unwind::Code* find_known_code(RuntimeAddress address) override {
+    return process_->space.find(address) != nullptr ? find_code(address) : nullptr;
+  }
   unwind::Step step_generated(unwind::Cursor& cursor, unwind::Frame& frame) override;
   unwind::GeneratedRules* generated_rules() override { return runtimes().rules(); }
   std::span<const uint64_t> frame_pointer_chain() override { return sample_->frame_pointer_chain; }
@@ -47,6 +50,7 @@ class StackBuilder final : private unwind::Target {
   bool add_missing_mapping();
   void forget_walk();
   void follow_chain(std::span<const uint64_t> chain);
+  void touch_stack() const;
   void offer_rules(StackEnd end);
   GeneratedCode& runtimes();
   profile::LocationId locate(const unwind::Frame& frame);

@@ -1,0 +1,5 @@
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" AND CMAKE_SIZEOF_VOID_P EQUAL 8)
+  add_executable(unwind_oracle main.cpp stepped_process.cpp)
+  target_link_libraries(unwind_oracle PRIVATE locus_unwind locus_process)
+  set_target_properties(unwind_oracle PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+endif()
