@@ -52,9 +52,13 @@ install_packages() {
 }
 
 # conda_env NAME SPEC...: prints the prefix of a cached conda-forge environment, made if need be.
-conda_env() {
+conda_env() (
   local prefix=$LOCUS_CACHE/$1
   shift
+  mkdir -p "$LOCUS_CACHE"
+  # Tests that run side by side may want the same environment.
+  exec 9>"$LOCUS_CACHE/conda.lock"
+  flock 9
   if [[ ! -e $prefix/.complete ]]; then
     if ! command -v micromamba >/dev/null; then
       echo "micromamba is not installed, so $* cannot be had from conda-forge." >&2
@@ -65,7 +69,7 @@ conda_env() {
     touch "$prefix/.complete"
   fi
   echo "$prefix"
-}
+)
 
 # configure_tree DIR [CMAKE_ARG...]: a new tree is a unity build, which takes half the time.
 configure_tree() {

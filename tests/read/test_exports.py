@@ -136,7 +136,7 @@ def hpcrun_stacks(data):
 
 
 def test_hpctoolkit(recording):
-    files = export(recording.path, "hpctoolkit").iterdir()
+    files = export(recording.path, "hpctoolkit").glob("*.hpcrun")
     stacks = [each for file in files for each in hpcrun_stacks(file.read_bytes())]
     assert sum(count for count, _ in stacks) == len(recording.samples)
     half = symbol_range(recording.program, "half")
@@ -144,6 +144,22 @@ def test_hpctoolkit(recording):
         count for count, stack in stacks if any(name == str(recording.program) and at in half for name, at in stack))
     assert "there already" in locus("export", recording.path, "--format", "hpctoolkit", "-o", "out", status=1).stderr
     assert os.listdir() == ["out"]
+
+
+def test_hpctoolkit_gets_the_kernels_symbols():
+    locus("record", "-F", "2000", "--", "dd", "if=/dev/urandom", "of=/dev/null", "bs=64k", "count=600")
+    leaves = [sample["frames"][0] for sample in samples() if sample["frames"]]
+    expected = collections.Counter(frame["function"] for frame in leaves if frame["kind"] == "kernel")
+    if not any(expected):
+        pytest.skip("the kernel is not sampled or not named here")
+    out = export("profile.locus", "hpctoolkit")
+    [listing] = (out / "kernel_symbols").iterdir()
+    symbols = sorted((int(line.split()[0], 16), line.split()[2]) for line in listing.read_text().splitlines())
+    found = collections.Counter()
+    for count, stack in (each for file in out.glob("*.hpcrun") for each in hpcrun_stacks(file.read_bytes())):
+        if stack and stack[0][0] == f"<{listing.name}>":
+            found[max(symbol for symbol in symbols if symbol[0] <= stack[0][1])[1]] += count
+    assert found == expected
 
 
 def test_a_failed_export_leaves_the_old_file(recording):

@@ -269,3 +269,10 @@ def test_a_recording_without_samples_is_no_success():
     made_up(mapping(1, 1, b"/program"))
     assert "no samples" in h.locus("import", "perf.data", status=1).stderr
     assert not os.path.exists("profile.locus")
+
+
+def test_the_vdso_is_named_when_build_ids_are_in_the_mappings():
+    perf_record(*DWARF, "--buildid-mmap", h.build("stacks.c", "-pthread"), "clocks", 150)
+    h.locus("import", "perf.data")
+    found = [sample for sample in h.with_user_stack(h.samples()) if h.user_frames(sample)[0]["image"] == "[vdso]"]
+    assert h.share(found, lambda sample: h.leaf(sample) and "clocks" in h.functions(sample)) > 0.99

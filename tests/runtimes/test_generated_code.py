@@ -1,8 +1,6 @@
 """Names and stacks for code that a JIT made, from perf maps and jitdumps."""
-import os
 import pathlib
 import platform
-import shutil
 
 import pytest
 
@@ -150,20 +148,38 @@ def test_two_containers_with_one_pid_are_named_from_their_own_maps(maps):
 
 
 def python_with_trampolines():
-    if not shutil.which("micromamba"):
-        pytest.skip("Python 3.12 comes from conda-forge, and micromamba is not installed")
-    prefix = h.run("bash", "-c", "source scripts/lib/setup.sh; conda_env python312 python=3.12", cwd=h.ROOT).stdout
-    return os.path.join(prefix.strip(), "bin", "python3.12")
+    return h.conda_prefix("python312", "python=3.12") / "bin" / "python3.12"
 
 
 def python_functions(sample):
     return [name[4:].split(":")[0] for name in h.functions(sample) if name and name.startswith("py::")]
 
 
-@pytest.mark.parametrize("how, chain", [("plain", ["inner", "outer", "<module>"]), ("fork", ["inner"])])
-def test_python_stacks_are_whole_through_its_trampolines(maps, how, chain):
+@pytest.mark.parametrize("how", ["plain", "fork"])
+def test_python_stacks_are_whole_through_its_trampolines(maps, how):
+    chain = ["inner", "outer", "<module>"]
     found, _ = record(maps, python_with_trampolines(), "-S", "-X", "perf", h.WORKLOADS / "calls.py", how)
     hot = [sample for sample in found if python_functions(sample)[:1] == ["inner"]]
     assert len(hot) > len(found) * 0.7
     assert h.share(hot, lambda sample: python_functions(sample) == chain and "Py_BytesMain" in h.functions(sample)
                    and sample["stack"] == "complete") > 0.99
+
+
+def test_a_forked_worker_has_the_names_of_its_parents_frames(maps):
+    found, _ = record(maps, python_with_trampolines(), "-X", "perf", h.WORKLOADS / "pool.py")
+    hot = [sample for sample in found if python_functions(sample)[:2] == ["crunch", "worker"]]
+    assert h.share(hot, lambda sample: python_functions(sample)[-3:] == ["start_workers", "main", "<module>"]) > 0.99
+
+
+def test_names_survive_their_perf_map_being_emptied(maps):
+    found, _ = record(maps, "sh", "-c", 'MAP=/tmp/perf-$$.map; echo 30000000 12 kept >$MAP; (sleep 0.4; : >$MAP) & '
+                      "exec $0 none 500", h.build("reuse_code.c"))
+    assert named(found, "kept") == 1
+
+
+def test_a_jitdump_of_llvm_has_lines(maps):
+    h.need("clang", "lli")
+    h.run("clang", "-O1", "-g", "-S", "-emit-llvm", h.WORKLOADS / "shares.c", "-o", "shares.ll")
+    found, _ = record(maps, "env", "JITDUMPDIR=.", "lli", "--jit-kind=mcjit", "shares.ll", "10")
+    leaves = [h.user_frames(sample)[0] for sample in generated(found) if h.leaf(sample) == "half"]
+    assert h.share(leaves, lambda frame: (frame["file"] or "").endswith(("shares.c", "spin.h")) and frame["line"]) > 0.98

@@ -253,3 +253,26 @@ def test_a_jvm_of_another_make_gets_one_warning():
     loop = "i=0; while [ $i -lt 99999 ]; do i=$((i+1)); done"
     done = locus("record", "--", "env", f"LD_PRELOAD={library}", "sh", "-c", loop)
     assert done.stderr.count("has no gHotSpotVM") == 1 and "perf map" in notes()
+
+
+def test_a_lambda_has_one_name_across_runs(jdk):
+    def lambdas(*arguments):
+        found = under(record("--", *jdk.java("Lambdas", *arguments)), "Lambdas.mix")
+        return {name for sample in found for name in java_functions(sample) if name.startswith("Lambdas$$")}
+    assert lambdas() == lambdas("others first") != set()
+
+
+# The only Java methods that call each routine, with the names that JVMs give to it.
+ROUTINES = {"sha256_implCompress": "sun.security.provider.", "updateBytesCRC32": "java.util.zip.",
+            "montgomery": "java.math.BigInteger.", "multiplyToLen": "java.math.BigInteger.",
+            "ghash_processBlocks": "com.sun.crypto.provider."}
+
+
+def test_the_routines_of_the_jvm_have_only_true_callers(jdk):
+    if jdk.major < 11:
+        pytest.skip("the workload needs Java 11")
+    run(jdk.tool("javac"), "-d", ".", WORKLOADS / "java11" / "Stubs.java")
+    found = while_in(record("-F", "2000", "--", jdk.tool("java"), "-cp", ".", "Stubs"), "Stubs.main")
+    assert share(found, lambda sample: java_functions(sample)[-1:] == ["Stubs.main"]) > 0.98
+    in_routines = [sample for sample in found if user_frames(sample)[0]["kind"] == "jit"]
+    print(collections.Counter((functions(sample)[0], *java_functions(sample)[:1]) for sample in in_routines))

@@ -58,6 +58,7 @@ def test_libc_from_its_debug_package():
     assert [(chain[:-1], chain[-1][1:]) for chain in found] == [(chain[:-1], chain[-1][1:]) for chain in expected]
     exported = [symbol_range(debug_file, name).start for name in ("__libc_malloc", "__libc_free", "__libc_read")]
     assert functions_only(chains(libc, exported)) == ["malloc", "free", "read"]
+    assert not [name for chain in found for name, _, _ in chain if name.startswith("__GI_")]
 
 
 @pytest.mark.parametrize("linker", ["bfd", "gold", "lld"])
@@ -207,6 +208,16 @@ def test_a_debuginfod_that_never_answers_is_given_up():
         done = locus("record", "-F", "4000", "--", program, "5", env=environment)
     assert done.stderr.count("gave up waiting for debuginfod") == 1
     assert share(with_user_stack(samples()), lambda sample: (leaf(sample) or "").startswith("shares+0x")) > 0.8
+    # An empty file in the cache would tell every client that no server has it.
+    assert not list(pathlib.Path("cache").rglob("debuginfo"))
+
+
+@pytest.mark.parametrize("path", ["debug/a/b/release-7.sym", "debug/unrelated"])
+def test_a_debug_file_is_found_under_any_name(path):
+    program, vmas = build_inlines()
+    expected = llvm_chains(program, vmas)
+    split_off_debug_file(program, path)
+    assert chains(program, vmas, "--debug-dir", "debug") == expected
 
 
 @pytest.mark.parametrize("option", ["--debug-dir", "--sysroot"])

@@ -91,10 +91,10 @@ def test_unusual_frames_have_the_right_caller(cc, chain):
     assert share(found, lambda sample: is_whole(sample, "hot", *chain)) > 0.99
 
 
-def test_an_untouched_page_truncates_the_copy():
-    found = in_hot(record("--engine", "perf", "-F", "4000", "--", build_stacks("gcc"), "untouched_buffer", 80))
-    assert share(found, lambda sample: sample["stack"] == "truncated"
-                 and functions(sample) == ["hot", "under_buffer"]) > 0.99
+def test_the_copy_gets_past_an_untouched_page():
+    found = in_hot(record("--engine", "perf", "-F", "4000", "--", build_stacks("gcc"), "untouched_buffer", 800))
+    assert share(found, lambda sample: is_whole(sample, "hot", "under_buffer", "untouched_buffer")) > 0.7
+    assert all(functions(sample) == ["hot", "under_buffer"] for sample in found if not is_complete(sample))
 
 
 def test_eh_frame_needs_no_header():

@@ -39,6 +39,14 @@ def need(*tools):
         need_engine("perf")
 
 
+def conda_prefix(name, package):
+    """The folder of a cached environment with a package from conda-forge."""
+    if not shutil.which("micromamba"):
+        pytest.skip(f"{package} comes from conda-forge, and micromamba is not installed")
+    script = 'source scripts/lib/setup.sh; conda_env "$@"'
+    return pathlib.Path(run("bash", "-c", script, "bash", name, package, cwd=ROOT, timeout=900).stdout.strip())
+
+
 def need_root():
     if os.geteuid() != 0:
         pytest.skip("needs root")
