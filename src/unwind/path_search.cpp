@@ -36,6 +36,9 @@ class PathSearch {
     // SP, from the start, at the last call that might never return.
     std::optional<int32_t> sp_at_call{};
     int calls_in_a_row = 0;
+    bool has_just_pushed = false;
+    // On i386, SP at a call whose arguments are still on the stack.
+    std::optional<int32_t> sp_with_arguments{};
   };
 
   std::optional<Row> follow(Path& path) {
@@ -50,6 +53,7 @@ class PathSearch {
       constant = instruction.constant;
       const Vma target = path.pc + instruction.distance;
       path.frame.apply(instruction);
+      if (arch_.id == arch::ArchId::x86_32 && !drops_arguments(path, instruction)) return std::nullopt;
       path.pc = path.pc + instruction.length;
       path.calls_in_a_row = instruction.flow == arch::Flow::call ? path.calls_in_a_row + 1 : 0;
       switch (instruction.flow) {
@@ -73,6 +77,22 @@ class PathSearch {
       }
     }
     return std::nullopt;
+  }
+
+  // If a call with pushed arguments can return, the code after it drops them before it does much else.
+  static bool drops_arguments(Path& path, const arch::Instruction& instruction) {
+    const std::optional<int32_t> sp = path.frame.sp_change();
+    if (path.sp_with_arguments) {
+      if (!sp || *sp > *path.sp_with_arguments) {
+        path.sp_with_arguments.reset();
+      } else if (sp != path.sp_with_arguments || instruction.flow != arch::Flow::next ||
+                 instruction.is_padding) {
+        return false;
+      }
+    }
+    if (instruction.flow == arch::Flow::call && path.has_just_pushed) path.sp_with_arguments = sp;
+    path.has_just_pushed = instruction.move.to == instruction.move.from && instruction.move.addend == -4;
+    return true;
   }
 
   // The return lies ahead, so the further way is taken first. That passes over whole loops.

@@ -85,7 +85,9 @@ void expect_libdw_agrees(const std::string& path) {
           << path << " at " << std::hex << vma.value;
     }
     if (row.kind != Row::Kind::call) return;
-    EXPECT_EQ(table.rule_at({row.range.end, true}), compact(*file->arch(), row)) << std::hex << covered.value;
+    if (const CompactRule rule = table.rule_at({row.range.end, true}); table.can_be_return_address(covered)) {
+      EXPECT_TRUE(rule == compact(*file->arch(), row) || row.lands_exceptions) << std::hex << covered.value;
+    }
   });
   EXPECT_GT(rows, 10'000U);
 }

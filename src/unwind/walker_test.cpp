@@ -341,6 +341,7 @@ TEST(Walker, UnwindsThumbByExidxAtEveryInstruction) {
   arm.add_exidx(kLeaf, 0x8001a8b0);
   arm.add_exidx(kMiddle, 1);
   arm.put_code(kRoot + 6, "\x98\x47\x01\x27\0\xdf"sv);  // blx r3, and exit: a thread's root
+  arm.put_code(kBare - 2, "\x98\x47"sv);
   const uint64_t caller = kRoot + 9;
   const std::map<uint64_t, Words> stack_by_offset = {
       {0, {7}}, {2, {7, caller}}, {4, {7, 7, 7, caller}}, {6, {7, 7, 7, caller}}, {8, {7, caller}}};

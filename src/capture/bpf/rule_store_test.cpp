@@ -62,7 +62,7 @@ TEST_F(RuleStoreTest, HoldsTheRulesThatUserSpaceWalksBy) {
     if (stored.kind != kRuleFromSp && stored.kind != kRuleFromFp) continue;
     const auto kind =
         stored.kind == kRuleFromSp ? unwind::CompactRule::Kind::from_sp : unwind::CompactRule::Kind::from_fp;
-    ASSERT_EQ(table.rule_at({Vma(address.value + 1), true}),
+    ASSERT_EQ(unwind::compact(arch::native(), *table.row_at({Vma(address.value + 1), true})),
               (unwind::CompactRule{stored.cfa_offset, stored.return_address_slot, stored.fp_slot, kind}));
     ++compared;
   }
