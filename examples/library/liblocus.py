@@ -63,7 +63,7 @@ class Recording(Sized):
 
 class Event(Sized):
     _fields_ = members(name=c_char_p, period=c_uint64, frequency=c_uint64, samples=c_uint64, weight=c_uint64,
-                       is_time=c_bool)
+                       is_time=c_bool, unit=c_uint64, is_interval=c_bool)
 
 
 class Process(Sized):
@@ -110,7 +110,7 @@ class Stack(Sized):
 
 class Location(Sized):
     _fields_ = members(offset=c_uint64, vma=c_uint64, image=c_uint32, frame_count=c_uint32, kind=c_int,
-                       has_vma=c_bool, is_return_address=c_bool)
+                       has_vma=c_bool, is_return_address=c_bool, language=c_char_p)
 
 
 class Frame(Sized):

@@ -7,6 +7,7 @@
 #include <array>
 #include <climits>
 #include <cstdlib>
+#include <filesystem>
 
 #include "base/clock.h"
 
@@ -74,10 +75,8 @@ Result<void> create_directory(const std::string& path,
                     : fail_errno("cannot create {}", path);
   }
   if (done) return done;
-  for (const std::string& name : list_directory(draft).value_or(std::vector<std::string>())) {
-    unlink(fmt::format("{}/{}", draft, name).c_str());
-  }
-  rmdir(draft.c_str());
+  std::error_code ignored;
+  std::filesystem::remove_all(draft, ignored);
   return done;
 }
 

@@ -43,11 +43,11 @@ class Joiner {
   Joiner(Profile& profile, std::span<query::CallerTotal> callers)
       : profile_(profile), callers_(callers), parts_(std::exchange(profile.recordings, {})) {}
 
-  void join() {
+  void join(uint64_t time_zero) {
     join_series();
     join_processes_and_mappings();
     join_threads();
-    share_time_zero();
+    share_time_zero(time_zero);
   }
 
  private:
@@ -117,8 +117,7 @@ class Joiner {
     for (query::CallerTotal& caller : callers_) caller.thread = ids[caller.thread];
   }
 
-  void share_time_zero() {
-    uint64_t zero = UINT64_MAX;
+  void share_time_zero(uint64_t zero) {
     for (const Recording& recording : profile_.recordings) {
       if (!recording.series.empty()) zero = std::min(zero, recording.start_unix_ns);
     }
@@ -153,10 +152,14 @@ class Joiner {
 
 }  // namespace
 
-void join_parts(Profile& merged, std::span<query::CallerTotal> callers) {
+void join_parts(Profile& merged, std::span<query::CallerTotal> callers, uint64_t time_zero) {
   const auto is_part = [](const Recording& recording) { return !recording.series.empty(); };
-  if (std::count_if(merged.recordings.begin(), merged.recordings.end(), is_part) > 1)
-    Joiner(merged, callers).join();
+  const auto starts_late = [&](const Recording& each) {
+    return is_part(each) && each.start_unix_ns > time_zero;
+  };
+  if (std::ranges::count_if(merged.recordings, is_part) > 1 ||
+      std::ranges::any_of(merged.recordings, starts_late))
+    Joiner(merged, callers).join(time_zero);
 }
 
 }  // namespace locus::store

@@ -26,7 +26,7 @@ class Loader {
 
   Result<Loaded> load() {
     LOCUS_TRY(list_inputs());
-    if (request_.filter.has_time_range() && request_.joins_parts) find_time_zero();
+    if (request_.joins_parts) find_time_zero();
     const size_t passed_over = pass_over_parts();
     Result<Loaded> loaded = read_inputs(warn_);
     if (loaded && filter_.needs_restart()) {
@@ -73,9 +73,10 @@ class Loader {
   }
 
   // Joined parts all count their time from the start of the earliest rotating recording. A filter on time
-  // must know that before it sees the first part.
+  // must know that before it sees the first part, and no filter may change it.
   void find_time_zero() {
     for (Input& input : inputs_) {
+      if (!input.listed && !request_.filter.has_time_range()) continue;
       // A file that cannot be read is reported when its turn comes.
       const std::vector<profile::Recording> recordings =
           input.listed && input.listed->part
@@ -159,7 +160,7 @@ class Loader {
     if (loaded.profile.recordings.empty())
       return window_.is_given() ? window_.nothing_recorded()
                                 : fail("the profiles were deleted while they were read");
-    if (joins_parts) join_parts(loaded.profile, loaded.callers);
+    if (joins_parts) join_parts(loaded.profile, loaded.callers, time_zero_);
     loaded.summary = summarizer.finish(loaded.profile.recordings);
     return loaded;
   }

@@ -81,7 +81,9 @@ class UnwindTable::State {
            entry = entry_from(index, entry->end))
         ++count;
     }
-    return has_tables_.emplace(count > kFewEntries);
+    if (count > kFewEntries) return has_tables_.emplace(true);
+    const std::optional<Vma> main = file_ ? file_->symbol_address("main") : std::nullopt;
+    return has_tables_.emplace(main && range_at(*main));
   }
 
   GoTable* go_table() { return static_cast<GoTable*>(source(kGoTable)); }

@@ -72,7 +72,7 @@ class Walk {
       if (must_check_ && rule.kind != CompactRule::Kind::fiber_root && !is_believable(code))
         return StackEnd::no_unwind_info;
       if (code == nullptr || rule.kind == CompactRule::Kind::no_return_address) {
-        if (ends_fiber()) return StackEnd::complete;
+        if (ends_fiber(code)) return StackEnd::complete;
         code = leave_by_second_opinion();
         if (code == nullptr) return StackEnd::bad_frame;
         rule = rule_in(code);
@@ -97,7 +97,9 @@ class Walk {
   }
 
   // A library starts a fiber with no return address, or a false one, since its function never returns.
-  [[gnu::noinline]] bool ends_fiber() {
+  // That is zero, a function, or a mark such as 0xdeadbeef. Anything else may be damage.
+  [[gnu::noinline]] bool ends_fiber(const Code* returned_to) {
+    if (returned_to == nullptr && pc().value != 0 && (pc().value >> 16 & 0xffff) != 0xdead) return false;
     const Frame& frame = frames_.back();
     return table_ != nullptr &&
            table_->never_returns({Vma(frame.address.value - code_->bias), frame.is_return_address});

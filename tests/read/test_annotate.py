@@ -97,14 +97,12 @@ def test_a_function_with_no_symbol_has_all_of_its_code():
     assert mnemonics(annotate(name)) == objdump(program, "mix")
 
 
-def test_code_with_neither_symbol_nor_unwind_range_is_shown_from_its_samples_on():
+def test_code_with_neither_symbol_nor_unwind_range_gets_a_function_of_its_own():
     program = build("annotated.c", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
     run("strip", program, "-o", "bare")
     record("./bare")
-    found = mnemonics(annotate("bare:[unknown]"))
     true = objdump(program, "mix")
-    assert len(found.items() & true.items()) >= 3
-    assert all(true[address] == found[address] for address in found.keys() & true.keys())
+    assert mnemonics(annotate(f"bare+{min(true):#x}")) == true
 
 
 @pytest.mark.parametrize("triple, machine, flags", [

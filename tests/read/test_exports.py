@@ -3,6 +3,7 @@ import collections
 import csv
 import io
 import json
+import lzma
 import os
 import pathlib
 import re
@@ -153,12 +154,13 @@ def test_hpctoolkit_gets_the_kernels_symbols():
     if not any(expected):
         pytest.skip("the kernel is not sampled or not named here")
     out = export("profile.locus", "hpctoolkit")
-    [listing] = (out / "kernel_symbols").iterdir()
-    symbols = sorted((int(line.split()[0], 16), line.split()[2]) for line in listing.read_text().splitlines())
+    symbols = {f"kernel_symbols/{path.name}": [(int(line.split()[0], 16), line.split()[2])
+                                               for line in lzma.decompress(path.read_bytes()).decode().splitlines()]
+               for path in (out / "kernel_symbols").iterdir()}
     found = collections.Counter()
     for count, stack in (each for file in out.glob("*.hpcrun") for each in hpcrun_stacks(file.read_bytes())):
-        if stack and stack[0][0] == f"<{listing.name}>":
-            found[max(symbol for symbol in symbols if symbol[0] <= stack[0][1])[1]] += count
+        if stack and stack[0][0] in symbols:
+            found[max(symbol for symbol in symbols[stack[0][0]] if symbol[0] <= stack[0][1])[1]] += count
     assert found == expected
 
 

@@ -112,8 +112,10 @@ def test_the_summary_gives_causes_and_remedies():
                                                      "kernel_only")], arch="armv7", counters=(5, 0, 0, 3, 2 * 10**9))
     text = locus("report").stdout
     for part in ("25.0% whole", "5 samples lost (50.0%)", "2.00 s of CPU time unsampled", "3 samples of tasks outside",
-                 "50.0% no_unwind_info: app has no", "-funwind-tables", "larger --stack-size"):
+                 "50.0% no_unwind_info: app has no"):
         assert part in text
+    # The profile does not say why those stacks were cut.
+    assert "-funwind-tables" not in text and "--stack-size" not in text
 
 
 def test_names_stay_text_everywhere():

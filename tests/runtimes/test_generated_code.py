@@ -180,6 +180,6 @@ def test_names_survive_their_perf_map_being_emptied(maps):
 def test_a_jitdump_of_llvm_has_lines(maps):
     h.need("clang", "lli")
     h.run("clang", "-O1", "-g", "-S", "-emit-llvm", h.WORKLOADS / "shares.c", "-o", "shares.ll")
-    found, _ = record(maps, "env", "JITDUMPDIR=.", "lli", "--jit-kind=mcjit", "shares.ll", "10")
+    found, _ = record(maps, "env", f"JITDUMPDIR={pathlib.Path.cwd()}", "lli", "--jit-kind=mcjit", "shares.ll", "10")
     leaves = [h.user_frames(sample)[0] for sample in generated(found) if h.leaf(sample) == "half"]
     assert h.share(leaves, lambda frame: (frame["file"] or "").endswith(("shares.c", "spin.h")) and frame["line"]) > 0.98

@@ -40,15 +40,15 @@ def test_an_exception_is_not_blamed_on_tables():
 
 NO_WAY_OUT = r"""
 #include <unistd.h>
-void lost(void);
-int main(void) { ualarm(400000, 0); lost(); }
+void lost(long);
+int main(void) { ualarm(400000, 0); lost(0); }
 __asm__(".text; lost: sub %rdi, %rsp; and $-16, %rsp; xor %ebp, %ebp; 1: jmp 1b");
 """
 
 
 @pytest.mark.parametrize("flags, is_blamed", [(["-fno-asynchronous-unwind-tables"], True), ([], False)])
 def test_a_rebuild_is_advised_only_for_a_file_with_no_tables(flags, is_blamed):
-    pathlib.Path("lost.c").write_text(NO_WAY_OUT.replace("lost();", "__asm__(\"xor %edi, %edi\"); lost();"))
+    pathlib.Path("lost.c").write_text(NO_WAY_OUT)
     run("gcc", *flags, "lost.c", "-o", "lost")
     problem = main_problem("--", "sh", "-c", "./lost; true")
     assert problem.startswith("lost has no unwind information")

@@ -54,8 +54,10 @@ def test_libc_from_its_debug_package():
         missing("libc6-dbg")
     vmas = random.Random(3).sample(function_vmas(debug_file, "malloc|printf|getaddrinfo|regex|strtod|qsort"), 1500)
     found, expected = chains(libc, vmas), llvm_chains(libc, vmas)
-    # libc's functions have many aliases, so the outermost name may differ.
-    assert [(chain[:-1], chain[-1][1:]) for chain in found] == [(chain[:-1], chain[-1][1:]) for chain in expected]
+    # libc's functions have many aliases, so the outermost name may differ, and internal names do.
+    for ours, theirs in zip(found, expected, strict=True):
+        assert [frame[1:] for frame in ours] == [frame[1:] for frame in theirs]
+        assert all(our[0] == their[0] or their[0].startswith("__GI_") for our, their in zip(ours[:-1], theirs))
     exported = [symbol_range(debug_file, name).start for name in ("__libc_malloc", "__libc_free", "__libc_read")]
     assert functions_only(chains(libc, exported)) == ["malloc", "free", "read"]
     assert not [name for chain in found for name, _, _ in chain if name.startswith("__GI_")]

@@ -93,8 +93,8 @@ def test_unusual_frames_have_the_right_caller(cc, chain):
 
 def test_the_copy_gets_past_an_untouched_page():
     found = in_hot(record("--engine", "perf", "-F", "4000", "--", build_stacks("gcc"), "untouched_buffer", 800))
-    assert share(found, lambda sample: is_whole(sample, "hot", "under_buffer", "untouched_buffer")) > 0.7
-    assert all(functions(sample) == ["hot", "under_buffer"] for sample in found if not is_complete(sample))
+    # Its next frame is larger than the copy.
+    assert share(found, lambda sample: functions(sample) == ["hot", "under_buffer", "untouched_buffer"]) > 0.7
 
 
 def test_eh_frame_needs_no_header():
@@ -130,10 +130,9 @@ def test_frame_pointers_stand_in_and_skip_no_caller():
     assert share(found, lambda sample: is_whole(sample, leaf(sample))) > 0.99
 
 
-def test_with_nothing_to_go_by_the_stack_is_short_and_says_so():
+def test_instructions_stand_in_for_both():
     found = record_shares("-g0", "-fno-asynchronous-unwind-tables")
-    assert share(found, lambda sample: sample["stack"] == "no_unwind_info"
-                 and functions(sample)[1:] == ["outer"]) > 0.99
+    assert share(found, lambda sample: is_whole(sample, leaf(sample))) > 0.99
 
 
 @pytest.mark.parametrize("flags", [[], ["-static"]])
@@ -144,7 +143,7 @@ def test_a_musl_program_is_whole_down_to_main(flags):
 
 def test_nothing_is_invented_inside_musl():
     found = record_mode(build_stacks("musl-gcc"), "sorts", 100)
-    assert share(found, lambda sample: sample["stack"] == "no_unwind_info") > 0.9
+    assert share(found, lambda sample: is_whole(sample, "sorts")) > 0.9
     assert all(has_chain(sample, "sorts", "outer", "main") for sample in found if "outer" in functions(sample)[1:])
 
 

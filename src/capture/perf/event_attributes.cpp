@@ -87,6 +87,8 @@ perf_event_attr sampling_attributes(const host::EventSpec& event, const Sampling
     attr.sample_regs_user = arch::perf_register_mask(*kernel.arch);
     attr.sample_stack_user = sampling.stack_size;
   }
+  // Newer kernels deny a chain with kernel frames to those who may not sample the kernel.
+  attr.exclude_callchain_kernel = attr.exclude_kernel;
   return attr;
 }
 
