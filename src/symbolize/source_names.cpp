@@ -23,11 +23,14 @@ bool is_compiler_clone(std::string_view symbol) {
                      [&](std::string_view mark) { return symbol.find(mark) != symbol.npos; });
 }
 
+bool is_mangled(const Alias& alias) {
+  return demangle(alias.name) != alias.name;
+}
+
 // Nothing marks a second name that the programmer gave. C libraries make theirs weak, reserved or versioned.
-bool may_be_folded(const Alias& alias) {
-  if (alias.type != STT_FUNC || alias.name.find('@') != std::string_view::npos) return false;
-  const bool is_mangled = demangle(alias.name) != alias.name;
-  return is_mangled || (alias.binding != STB_WEAK && !alias.name.starts_with('_'));
+bool is_deliberate(const Alias& alias) {
+  if (alias.type != STT_FUNC || alias.name.find('@') != std::string_view::npos) return true;
+  return (alias.binding == STB_WEAK || alias.name.starts_with('_')) && !is_mangled(alias);
 }
 
 }  // namespace
@@ -76,9 +79,11 @@ std::optional<std::string> SourceNames::of_folded(Vma vma) {
   const std::vector<Alias> aliases = symbols_.aliases_covering(vma);
   const auto is_other = [&](const Alias& alias) { return alias.name != aliases[0].name; };
   if (std::none_of(aliases.begin(), aliases.end(), is_other)) return std::nullopt;
+  // One deliberate alias shows that the other C names are deliberate too, as cfree is beside __libc_free.
+  const bool has_c_aliases = std::any_of(aliases.begin(), aliases.end(), is_deliberate);
   std::vector<std::string> names;
   for (const Alias& alias : aliases) {
-    if (!may_be_folded(alias)) continue;
+    if (is_deliberate(alias) || (has_c_aliases && !is_mangled(alias))) continue;
     const bool has_suffix = !alias.name.starts_with("caml");
     names.push_back(of(alias.name.substr(0, has_suffix ? alias.name.find('.') : std::string_view::npos)));
   }

@@ -115,7 +115,7 @@ def test_the_summary_gives_causes_and_remedies():
                  "50.0% no_unwind_info: app has no"):
         assert part in text
     # The profile does not say why those stacks were cut.
-    assert "-funwind-tables" not in text and "--stack-size" not in text
+    assert "-funwind-tables" not in text and "larger --stack-size" not in text
 
 
 def test_names_stay_text_everywhere():

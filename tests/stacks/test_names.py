@@ -61,6 +61,8 @@ def test_libc_from_its_debug_package():
     exported = [symbol_range(debug_file, name).start for name in ("__libc_malloc", "__libc_free", "__libc_read")]
     assert functions_only(chains(libc, exported)) == ["malloc", "free", "read"]
     assert not [name for chain in found for name, _, _ in chain if name.startswith("__GI_")]
+    everywhere = chains(libc, function_vmas(debug_file, ".")[::50])
+    assert not [name for chain in everywhere for name, _, _ in chain if "[folded]" in name]
 
 
 @pytest.mark.parametrize("linker", ["bfd", "gold", "lld"])
