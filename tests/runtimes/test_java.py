@@ -262,10 +262,10 @@ def test_a_lambda_has_one_name_across_runs(jdk):
     assert lambdas() == lambdas("others first") != set()
 
 
-# The only Java methods that call each routine, with the names that JVMs give to it.
-ROUTINES = {"sha256_implCompress": "sun.security.provider.", "updateBytesCRC32": "java.util.zip.",
-            "montgomery": "java.math.BigInteger.", "multiplyToLen": "java.math.BigInteger.",
-            "ghash_processBlocks": "com.sun.crypto.provider."}
+# The package of the only methods that call each routine.
+ROUTINES = {"sha": "sun.security.provider.", "md5": "sun.security.provider.", "updateBytes": "java.util.zip.",
+            "montgomery": "java.math.", "multiplyToLen": "java.math.", "mulAdd": "java.math.",
+            "ghash": "com.sun.crypto.provider.", "counterMode": "com.sun.crypto.provider."}
 
 
 def test_the_routines_of_the_jvm_have_only_true_callers(jdk):
@@ -274,5 +274,12 @@ def test_the_routines_of_the_jvm_have_only_true_callers(jdk):
     run(jdk.tool("javac"), "-d", ".", WORKLOADS / "java11" / "Stubs.java")
     found = while_in(record("-F", "2000", "--", jdk.tool("java"), "-cp", ".", "Stubs"), "Stubs.main")
     assert share(found, lambda sample: java_functions(sample)[-1:] == ["Stubs.main"]) > 0.98
-    in_routines = [sample for sample in found if user_frames(sample)[0]["kind"] == "jit"]
-    print(collections.Counter((functions(sample)[0], *java_functions(sample)[:1]) for sample in in_routines))
+    calls = [(functions(sample)[0], java_functions(sample)) for sample in found]
+    judged = [(routine, callers[0], package) for routine, callers in calls for prefix, package in ROUTINES.items()
+              if routine.startswith(prefix) and callers]
+    assert len(judged) > 300
+    # Where the inlined caller is not certain, the method that it was compiled into stands alone.
+    wrong = collections.Counter((routine, caller) for routine, caller, package in judged
+                                if not caller.startswith((package, "Stubs.", "Stubs$$", "java.security.", "javax.")))
+    assert not wrong
+    print(collections.Counter(judged))

@@ -244,8 +244,10 @@ std::optional<Caller> FrameWalker::leave_stub(Position& at, const Blob& blob, Fr
   }
 
   const std::optional<Caller> caller = leave_routine(at, blob);
-  if (caller && blob.name.starts_with("StubRoutines")) {
-    if (std::string name = routine_called_from(caller->pc); !name.empty()) owner.stub = std::move(name);
+  if (blob.name.starts_with("StubRoutines")) {
+    const uint64_t entry = caller ? call_before(caller->pc).value_or(0) : 0;
+    if (std::string name = stub_names_.find(at.pc, entry, blob.extent, time_); !name.empty())
+      owner.stub = std::move(name);
   }
   return caller;
 }
@@ -352,21 +354,6 @@ FrameWalker::CodeWindow FrameWalker::code_around(uint64_t address, const Blob& b
     window.size = static_cast<size_t>(size);
   }
   return window;
-}
-
-// The JVM lists only some routines, and not their sizes. So one is named by the call that entered it.
-std::string FrameWalker::routine_called_from(uint64_t return_address) {
-  const uint64_t target = call_before(return_address).value_or(0);
-  if (target == 0) return {};
-  // Some are generated long after the start.
-  if (!routines_.contains(target) && routines_read_at_ + 100 * kMillisecond < time_) {
-    routines_read_at_ = now_ns();
-    routines_.clear();
-    PageCache pages(memory_);
-    for (const auto& [name, entry] : layout_.stub_routines) routines_[entry.read(pages)] = name;
-  }
-  const auto found = routines_.find(target);
-  return found == routines_.end() ? "" : found->second;
 }
 
 uint64_t FrameWalker::call_stub_return() {

@@ -6,10 +6,10 @@
 #pragma once
 
 #include <array>
-#include <unordered_map>
 
 #include "runtime/hotspot/code_cache.h"
 #include "runtime/hotspot/interpreter.h"
+#include "runtime/hotspot/stub_names.h"
 
 namespace locus::runtime::hotspot {
 
@@ -32,7 +32,8 @@ class FrameWalker {
         machine_(machine),
         methods_(methods),
         code_(code),
-        library_(library) {}
+        library_(library),
+        stub_names_(memory, layout) {}
 
   void begin_sample(uint64_t time);
   // Declines code that is not the JVM's. It corrects the address of a deoptimised frame.
@@ -86,7 +87,6 @@ class FrameWalker {
   std::optional<uint64_t> call_before(uint64_t return_address);
   CodeWindow code_around(uint64_t address, const Blob& blob);
   const MethodEntry* entry_near(uint64_t pc);
-  std::string routine_called_from(uint64_t return_address);
   uint64_t call_stub_return();
 
   Memory& memory_;
@@ -98,8 +98,7 @@ class FrameWalker {
 
   std::vector<MethodEntry> method_entries_;
   uint64_t call_stub_return_ = 0;
-  std::unordered_map<uint64_t, std::string> routines_;  // by entry point
-  uint64_t routines_read_at_ = 0;
+  StubNames stub_names_;
 
   uint64_t time_ = 0;
   std::optional<Caller> java_caller_;  // of the last frame that was left, if that was a Java method's

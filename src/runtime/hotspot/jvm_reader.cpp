@@ -34,6 +34,8 @@ Result<std::unique_ptr<JvmReader>> JvmReader::open(Memory& memory, const JvmLibr
   auto layout = Layout::from(*structs, version.major);
   if (!layout)
     return fail("the layout of Java {} is not understood: {}", version.text, layout.error().message);
+  if (const auto list = library.find_symbol("_ZN12StubCodeDesc5_listE"))
+    layout->stub_descriptors = {*list, kWord};
   return std::make_unique<JvmReader>(memory, library, std::move(*structs), std::move(*layout), *machine,
                                      std::move(find_kernel_thread), std::move(warn));
 }

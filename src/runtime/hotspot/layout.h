@@ -14,7 +14,9 @@ struct Layout {
   Field call_stub_return;  // static: where Java code returns to when the VM has called it
   Field java_heap;         // static
   Field collections;       // how many have begun, in that heap
-                           // The entry points of StubRoutines, as statics, by name.
+  Field stub_descriptors;  // static: the head of their list, which no table has
+
+  // The entry points of StubRoutines, as statics, by name.
   std::vector<std::pair<std::string, Field>> stub_routines;
 
   struct {
