@@ -1,4 +1,5 @@
-// The library on a made-up profile, for what real recordings rarely hold. tests/read/test_library.py has those.
+// The library on a made-up profile, for what real recordings rarely hold. tests/read/test_library.py has
+// those.
 #include <fcntl.h>
 
 #include <thread>

@@ -23,9 +23,7 @@ bool is_compiler_clone(std::string_view symbol) {
                      [&](std::string_view mark) { return symbol.find(mark) != symbol.npos; });
 }
 
-bool is_mangled(const Alias& alias) {
-  return demangle(alias.name) != alias.name;
-}
+bool is_mangled(const Alias& alias) { return demangle(alias.name) != alias.name; }
 
 // Nothing marks a second name that the programmer gave. C libraries make theirs weak, reserved or versioned.
 bool is_deliberate(const Alias& alias) {

@@ -9,8 +9,8 @@
 namespace locus::fuzz {
 namespace {
 
-using runtime::hotspot::JvmImage;
 using runtime::kWord;
+using runtime::hotspot::JvmImage;
 
 constexpr const char* kStringClass = "_klasses[static_cast<int>(vmClassID::String_klass_knum)]";
 constexpr const char* kThreadClass = "_klasses[static_cast<int>(vmClassID::Thread_klass_knum)]";

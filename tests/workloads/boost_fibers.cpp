@@ -1,4 +1,5 @@
-// Truth: a fiber's whole stack is Boost's entry stub and its function > body > leaf. Build with -lboost_context.
+// Truth: a fiber's whole stack is Boost's entry stub and its function > body > leaf. Build with
+// -lboost_context.
 #include <boost/context/fiber.hpp>
 #include <ctime>
 

@@ -24,7 +24,8 @@ class Scripted : public ::testing::Test, private TrackingObserver {
   void exit(int32_t pid, int32_t tid = 0) { table_.on_exit({next(pid, tid)}); }
   void map(int32_t pid, uint64_t start, uint64_t end, std::string_view path, uint64_t offset = 0,
            bool executable = true) {
-    table_.on_map({next(pid), RuntimeAddress(start), end - start, FileOffset(offset), path, {}, {}, executable});
+    table_.on_map(
+        {next(pid), RuntimeAddress(start), end - start, FileOffset(offset), path, {}, {}, executable});
   }
   TrackedProcess& sample(int32_t pid) { return table_.on_sample({next(pid)}); }
 
@@ -169,7 +170,8 @@ TEST_F(MapperTest, GeneratedCodeKeepsItsOffsetsWhenTheKernelMergesOrProtectsArea
 TEST_F(MapperTest, ASnapshotRemovesNothingUntilTheEventsReachItsTime) {
   exec(10, "app");
   map(10, 0x1000, 0x2000, "/lib/old.so");
-  snapshot(10, 100, 110, "1000-2000 r-xp 00000000 08:01 5 /lib/new.so\n7000-8000 r-xp 00000000 08:01 6 /lib/more.so\n");
+  snapshot(10, 100, 110,
+           "1000-2000 r-xp 00000000 08:01 5 /lib/new.so\n7000-8000 r-xp 00000000 08:01 6 /lib/more.so\n");
   EXPECT_EQ(place_of(10, 0x1000), "/lib/old.so+0x0");
   // A hole is filled at once.
   EXPECT_NE(mapper_.find_missing(sample(10), next(10), RuntimeAddress(0x7000), true), nullptr);
