@@ -16,8 +16,10 @@ from measure import LOCUS
 
 SECONDS = 2
 FIB = "function f(n) if n < 2 then return n end return f(n-1) + f(n-2) end"
-LUA = f"-e '{FIB} while true do local t = {{}} for i = 1, 1e4 do t[i] = tostring(i * 7919 % 1e4) end table.sort(t) f(20) end'"
-PYTHON = "-c 'import json, re\nwhile True: sorted(re.findall(r\"\\w+\", json.dumps([{str(i): i} for i in range(9999)])))'"
+LUA = (f"-e '{FIB} while true do local t = {{}} "
+       "for i = 1, 1e4 do t[i] = tostring(i * 7919 % 1e4) end table.sort(t) f(20) end'")
+PYTHON = ("-c 'import json, re\n"
+          "while True: sorted(re.findall(r\"\\w+\", json.dumps([{str(i): i} for i in range(9999)])))'")
 LOAD = "& sleep 0.3; wrk -t1 -c8 -d9 http://127.0.0.1:$PORT/"
 VIDEO = "video.y4m"
 
@@ -81,8 +83,10 @@ PROGRAMS = {
     "luajit": f"luajit {LUA}",
     "guile": "guile -c '(let loop () (sort (map number->string (iota 99999)) string<?) (loop))'",
     "pypy": f"pypy3 {PYTHON}",
-    "erlang": "erl -noshell -eval 'F = fun L() -> lists:sort([erlang:phash2(X) || X <- lists:seq(1, 9999)]), L() end, F()'",
-    "tcl": "echo 'while 1 { set l {}; for {set i 0} {$i < 9999} {incr i} { lappend l [format %x $i] }; lsort $l }' | tclsh",
+    "erlang": "erl -noshell -eval "
+              "'F = fun L() -> lists:sort([erlang:phash2(X) || X <- lists:seq(1, 9999)]), L() end, F()'",
+    "tcl": "echo 'while 1 { set l {}; "
+           "for {set i 0} {$i < 9999} {incr i} { lappend l [format %x $i] }; lsort $l }' | tclsh",
 }
 
 
@@ -94,7 +98,8 @@ def write_inputs(port: int) -> None:
         "text": "".join(" ".join(chance.choices(words, k=10)) + "\n" for _ in range(300_000)),
         "words.xml": "<all>" + "".join(f"<w n='{word}'>{word}</w>" for word in words * 4) + "</all>",
         "graph.dot": "digraph {" + "".join(f"{i % 150} -> {chance.randrange(150)};" for i in range(500)) + "}",
-        "many.c": "".join(f"int f{i}(int n) {{ int s = 0; while (n--) s += n * {i}; return s; }}\n" for i in range(90000)),
+        "many.c": "".join(f"int f{i}(int n) {{ int s = 0; while (n--) s += n * {i}; return s; }}\n"
+                          for i in range(90000)),
         "many.ml": "".join(f"let f{i} l = List.fold_left (fun s x -> s + x * {i}) 0 l\n" for i in count),
         "many.f90": "".join(f"subroutine f{i}(a)\nreal a(99, 99)\na = matmul(a, a) + {i}\nend\n" for i in count),
         "many.rs": "".join(f"pub fn f{i}(v: &[u32]) -> String {{ v.iter().map(|x| (x + {i}).to_string()).collect() }}\n"

@@ -182,4 +182,5 @@ def test_a_jitdump_of_llvm_has_lines(maps):
     h.run("clang", "-O1", "-g", "-S", "-emit-llvm", h.WORKLOADS / "shares.c", "-o", "shares.ll")
     found, _ = record(maps, "env", f"JITDUMPDIR={pathlib.Path.cwd()}", "lli", "--jit-kind=mcjit", "shares.ll", "10")
     leaves = [h.user_frames(sample)[0] for sample in generated(found) if h.leaf(sample) == "half"]
-    assert h.share(leaves, lambda frame: (frame["file"] or "").endswith(("shares.c", "spin.h")) and frame["line"]) > 0.98
+    sources = ("shares.c", "spin.h")
+    assert h.share(leaves, lambda frame: (frame["file"] or "").endswith(sources) and frame["line"]) > 0.98

@@ -282,4 +282,3 @@ def test_the_routines_of_the_jvm_have_only_true_callers(jdk):
     wrong = collections.Counter((routine, caller) for routine, caller, package in judged
                                 if not caller.startswith((package, "Stubs.", "Stubs$$", "java.security.", "javax.")))
     assert not wrong
-    print(collections.Counter(judged))

@@ -62,7 +62,9 @@ def test_libc_from_its_debug_package():
     assert functions_only(chains(libc, exported)) == ["malloc", "free", "read"]
     assert not [name for chain in found for name, _, _ in chain if name.startswith("__GI_")]
     everywhere = chains(libc, function_vmas(debug_file, ".")[::50])
-    assert not [name for chain in everywhere for name, _, _ in chain if "[folded]" in name]
+    # Nothing tells the two plain names of one function from those of two.
+    assert {name for chain in everywhere for name, _, _ in chain if "[folded]" in name} <= {
+        "getutmp | getutmpx [folded]"}
 
 
 @pytest.mark.parametrize("linker", ["bfd", "gold", "lld"])
