@@ -88,7 +88,8 @@ std::optional<std::string> SourceNames::of_folded(Vma vma) {
   std::sort(names.begin(), names.end());
   // As "open" and "open64" are. This also drops a constructor's several symbols.
   const auto is_variant = [](const std::string& first, const std::string& next) {
-    return next == first || next == first + "64";
+    const size_t width = next.rfind("64");
+    return next == first || (width != std::string::npos && std::string(next).erase(width, 2) == first);
   };
   names.erase(std::unique(names.begin(), names.end(), is_variant), names.end());
   if (names.size() < 2) return std::nullopt;

@@ -78,6 +78,10 @@ KernelRule kernel_rule(const arch::Arch& arch, const unwind::Row& row) {
   return rule;
 }
 
+Vma start_of(uint64_t chunk, const KernelMapping& mapping, const unwind::Code& code) {
+  return Vma(chunk * kChunkSize - mapping.to_position - code.bias);
+}
+
 }  // namespace
 
 RuleStore::RuleStore(KernelTables& tables, const arch::Arch& arch, uint32_t row_limit)
@@ -90,7 +94,8 @@ void RuleStore::offer(const OfferedCode& offered, RuntimeAddress address, uint64
   if (mapping == nullptr) mapping = add_mapping(offered, address);
   if (mapping == nullptr) return;
   const uint64_t chunk = (address.value + mapping->to_position) / kChunkSize;
-  if (tables_.chunks[chunk] == 0) load_chunk_in_time(*mapping, chunk, offered.code);
+  if (tables_.chunks[chunk] == 0)
+    load_chunk_in_time(chunk, start_of(chunk, *mapping, offered.code), *offered.code.table);
 }
 
 void RuleStore::offer_deep(const OfferedCode& offered, RuntimeAddress address) {
@@ -100,19 +105,27 @@ void RuleStore::offer_deep(const OfferedCode& offered, RuntimeAddress address) {
   if (!chunks_with_gaps_.contains(chunk) &&
       !offered.code.table->range_at(Vma(address.value - offered.code.bias))) {
     chunks_with_gaps_.insert(chunk);
-    if (!load_chunk_in_time(*mapping, chunk, offered.code)) chunks_with_gaps_.erase(chunk);
-  }
-  const uint64_t last = (mapping->end - 1 + mapping->to_position) / kChunkSize;
-  for (uint64_t other = (mapping->start + mapping->to_position) / kChunkSize;
-       other <= last && rows_used_ < row_limit_ / 2; ++other) {
-    if (tables_.chunks[other] == 0 && !load_chunk_in_time(*mapping, other, offered.code)) return;
+    if (!load_chunk_in_time(chunk, start_of(chunk, *mapping, offered.code), *offered.code.table))
+      chunks_with_gaps_.erase(chunk);
   }
 }
 
-bool RuleStore::load_chunk_in_time(const KernelMapping& mapping, uint64_t chunk, const unwind::Code& code) {
+bool RuleStore::load_ahead(const elf::ElfFile& file, unwind::UnwindTable& table, Vma vma) {
+  const std::optional<Placed> placed = file.arch() == &arch_ ? place(file, vma) : std::nullopt;
+  for (uint64_t index = 0; placed && index < placed->chunk_count; ++index) {
+    // The other half of the rows is for code that is known to run.
+    if (is_full_ || rows_used_ >= row_limit_ / 2) break;
+    const uint64_t chunk = placed->first_chunk + index;
+    if (tables_.chunks[chunk] == 0 && !load_chunk_in_time(chunk, placed->start + index * kChunkSize, table))
+      return true;
+  }
+  return false;
+}
+
+bool RuleStore::load_chunk_in_time(uint64_t chunk, Vma start, unwind::UnwindTable& table) {
   const uint64_t begun = now_ns();
   if (is_full_ || busy_until_ > begun + kLongestBurst) return false;
-  load_chunk(chunk, Vma(chunk * kChunkSize - mapping.to_position - code.bias), *code.table);
+  load_chunk(chunk, start, table);
   const uint64_t ended = now_ns();
   busy_until_ = std::max(busy_until_, begun) + 2 * (ended - begun);
   return true;
@@ -180,7 +193,9 @@ std::optional<RuleStore::Placed> RuleStore::place(const elf::ElfFile& file, Vma 
   if (is_full_) return std::nullopt;
   const auto id = ByteReader(file.bytes_at(*id_vma)).read<std::array<bpf_u64, 2>>();
   if (id[0] == 0) return placed_[key] = std::nullopt;
-  return placed_[key] = Placed{segment->vma, std::exchange(chunks_used_, chunks_used_ + chunks), *id_vma, id};
+  const Placed placed{segment->vma, chunks_used_, static_cast<uint32_t>(chunks), *id_vma, id};
+  chunks_used_ += placed.chunk_count;
+  return placed_[key] = placed;
 }
 
 void RuleStore::load_chunk(uint64_t chunk, Vma start, unwind::UnwindTable& table) {

@@ -16,6 +16,7 @@ class RuleStore final : public RuleSink {
 
   void offer(const OfferedCode& offered, RuntimeAddress address, uint64_t time) override;
   void offer_deep(const OfferedCode& offered, RuntimeAddress address) override;
+  bool load_ahead(const elf::ElfFile& file, unwind::UnwindTable& table, Vma vma) override;
   RuntimeAddress missed_address(int32_t pid) const override;
   // Something else has been mapped there.
   void withdraw(int32_t pid, RuntimeAddress start, RuntimeAddress end);
@@ -25,6 +26,7 @@ class RuleStore final : public RuleSink {
   struct Placed {
     Vma start;
     uint32_t first_chunk = 0;
+    uint32_t chunk_count = 0;
     Vma id_vma;
     std::array<bpf_u64, 2> id{};
   };
@@ -36,7 +38,7 @@ class RuleStore final : public RuleSink {
   const KernelMapping* add_mapping(const OfferedCode& offered, RuntimeAddress address);
   std::optional<Placed> place(const elf::ElfFile& file, Vma vma);
   // False if this is not the time for it.
-  bool load_chunk_in_time(const KernelMapping& mapping, uint64_t chunk, const unwind::Code& code);
+  bool load_chunk_in_time(uint64_t chunk, Vma start, unwind::UnwindTable& table);
   void load_chunk(uint64_t chunk, Vma start, unwind::UnwindTable& table);
   uint32_t rule_index(const unwind::Row& row);
   void clear(KernelProcess& process);

@@ -117,7 +117,10 @@ class WritingPipeline final : public Pipeline {
   Tally tally() const override { return tally_; }
   bool wants_samples_soon(uint64_t time) const override { return time < quick_polling_until_; }
 
+  bool is_busy() const override { return stacks_.has_rules_to_load(); }
+
   void advance(uint64_t time) override {
+    stacks_.load_rules_ahead();
     rotate_if_due(time);
     parts_.finish_earlier();
   }

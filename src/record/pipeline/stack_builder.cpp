@@ -144,9 +144,21 @@ void StackBuilder::offer_rules(StackEnd end) {
   using capture::OfferedCode;
   for_each_frame(
       [&](const OfferedCode& code, RuntimeAddress address) { rules_->offer(code, address, sample_->time); });
-  if (end == StackEnd::truncated && cut_cause_ != CutCause::other_stack && !is_sparse_)
-    for_each_frame(
-        [&](const OfferedCode& code, RuntimeAddress address) { rules_->offer_deep(code, address); });
+  if (end != StackEnd::truncated || cut_cause_ == CutCause::other_stack || is_sparse_) return;
+  for_each_frame([&](const OfferedCode& offered, RuntimeAddress address) {
+    rules_->offer_deep(offered, address);
+    const auto& image = static_cast<const WalkedCode*>(offered.code.handle)->image;
+    const auto is_same = [&](const DeepImage& deep) { return deep.image == image; };
+    if (std::none_of(deep_images_.begin(), deep_images_.end(), is_same))
+      deep_images_.push_back({image, image->elf, Vma(address.value - offered.code.bias)});
+  });
+}
+
+void StackBuilder::load_rules_ahead() {
+  std::erase_if(deep_images_, [&](const DeepImage& deep) {
+    return deep.image->elf != deep.file || !deep.image->table ||
+           !rules_->load_ahead(*deep.file, *deep.image->table, deep.vma);
+  });
 }
 
 const unwind::Code* StackBuilder::find_code(RuntimeAddress address) {

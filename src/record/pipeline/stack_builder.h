@@ -27,6 +27,10 @@ class StackBuilder final : private unwind::Target {
   std::span<const profile::LocationId> locations() const { return locations_; }
   CutCause cut_cause() const { return cut_cause_; }
 
+  // Gives the engine more rules of the images in stacks that were too deep for a copy.
+  void load_rules_ahead();
+  bool has_rules_to_load() const { return !deep_images_.empty(); }
+
  private:
   // What an unwind::Code's handle points to. It is a copy: a look at /proc after the walk may change the
   // address space.
@@ -34,6 +38,12 @@ class StackBuilder final : private unwind::Target {
     unwind::Code code;
     std::shared_ptr<UserImage> image;
     FileOffset offset;  // of code.start
+  };
+
+  struct DeepImage {
+    std::shared_ptr<UserImage> image;
+    std::shared_ptr<const elf::ElfFile> file;  // the image gets another if this one is overwritten
+    Vma vma;
   };
 
   const unwind::Code* find_code(RuntimeAddress address) override;
@@ -63,6 +73,7 @@ class StackBuilder final : private unwind::Target {
   bool live_;
   bool is_sparse_;
   capture::RuleSink* rules_;
+  std::vector<DeepImage> deep_images_;
 
   // Of the sample in hand.
   const events::Sample* sample_ = nullptr;
