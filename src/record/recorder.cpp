@@ -20,7 +20,6 @@ namespace {
 
 // How long samples may wait. Each wake-up finds cold caches, so larger batches cost less. Sparse samples do
 // not wait at all.
-constexpr uint64_t kLongestWaitWhileBusy = 2 * kMillisecond;
 constexpr uint64_t kLongestWaitWhenPolling = 10 * kMillisecond;
 constexpr uint64_t kLongestWait = 50 * kMillisecond;
 constexpr uint64_t kProgressInterval = 200 * kMillisecond;
@@ -175,7 +174,7 @@ class Recorder {
       }
       const uint64_t next_step = std::min(deadline_, sampling_ ? deadline_ : sampling_time);
       const uint64_t longest_wait = is_sparse_                           ? kProgressInterval
-                                    : pipeline_->is_busy()               ? kLongestWaitWhileBusy
+                                    : pipeline_->is_busy()               ? 0
                                     : pipeline_->wants_samples_soon(now) ? kLongestWaitWhenPolling
                                                                          : kLongestWait;
       const bool signalled =

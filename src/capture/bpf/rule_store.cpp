@@ -13,7 +13,8 @@ namespace locus::capture {
 namespace {
 
 constexpr uint64_t kChunkSize = uint64_t{1} << kChunkBits;
-// Compiling rules runs on the thread that drains the rings, so it gets half of its time, in short bursts.
+// Compiling rules runs on the thread that drains the rings, in short bursts. While samples wait
+// it gets half of the time.
 constexpr uint64_t kLongestBurst = 4 * kMillisecond;
 // A working set that does not fit must not have us compile all the time. Its stacks are copied.
 constexpr uint64_t kEvictionInterval = 10 * kSecond;
@@ -112,12 +113,14 @@ void RuleStore::offer_deep(const OfferedCode& offered, RuntimeAddress address) {
 
 bool RuleStore::load_ahead(const elf::ElfFile& file, unwind::UnwindTable& table, Vma vma) {
   const std::optional<Placed> placed = file.arch() == &arch_ ? place(file, vma) : std::nullopt;
+  const uint64_t deadline = now_ns() + kLongestBurst;
   for (uint64_t index = 0; placed && index < placed->chunk_count; ++index) {
     // The other half of the rows is for code that is known to run.
     if (is_full_ || rows_used_ >= row_limit_ / 2) break;
     const uint64_t chunk = placed->first_chunk + index;
-    if (tables_.chunks[chunk] == 0 && !load_chunk_in_time(chunk, placed->start + index * kChunkSize, table))
-      return true;
+    if (tables_.chunks[chunk] != 0) continue;
+    if (now_ns() >= deadline) return true;
+    load_chunk(chunk, placed->start + index * kChunkSize, table);
   }
   return false;
 }

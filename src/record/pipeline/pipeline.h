@@ -59,7 +59,7 @@ class Pipeline : public events::Sink {
   virtual Tally tally() const = 0;
   // True if samples near `time` should be read at once: JIT code may be replaced before a later read.
   virtual bool wants_samples_soon(uint64_t time) const = 0;
-  // Whether advance() has work to go on with, so that it should be called again within milliseconds.
+  // Whether advance() has work to go on with, so that it should be called again at once.
   virtual bool is_busy() const = 0;
   // Every event up to `time` has been sent, so a part that ends by then can be finished.
   virtual void advance(uint64_t time) = 0;

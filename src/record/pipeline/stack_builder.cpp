@@ -149,16 +149,23 @@ void StackBuilder::offer_rules(StackEnd end) {
     rules_->offer_deep(offered, address);
     const auto& image = static_cast<const WalkedCode*>(offered.code.handle)->image;
     const auto is_same = [&](const DeepImage& deep) { return deep.image == image; };
-    if (std::none_of(deep_images_.begin(), deep_images_.end(), is_same))
+    if (const auto known = std::find_if(deep_images_.begin(), deep_images_.end(), is_same);
+        known != deep_images_.end()) {
+      ++known->frames;
+    } else {
       deep_images_.push_back({image, image->elf, Vma(address.value - offered.code.bias)});
+    }
   });
 }
 
 void StackBuilder::load_rules_ahead() {
-  std::erase_if(deep_images_, [&](const DeepImage& deep) {
-    return deep.image->elf != deep.file || !deep.image->table ||
-           !rules_->load_ahead(*deep.file, *deep.image->table, deep.vma);
-  });
+  if (deep_images_.empty()) return;
+  const auto busiest = std::max_element(deep_images_.begin(), deep_images_.end(),
+                                        [](const auto& a, const auto& b) { return a.frames < b.frames; });
+  const UserImage& image = *busiest->image;
+  if (image.elf != busiest->file || !image.table ||
+      !rules_->load_ahead(*image.elf, *image.table, busiest->vma))
+    deep_images_.erase(busiest);
 }
 
 const unwind::Code* StackBuilder::find_code(RuntimeAddress address) {

@@ -44,6 +44,7 @@ class StackBuilder final : private unwind::Target {
     std::shared_ptr<UserImage> image;
     std::shared_ptr<const elf::ElfFile> file;  // the image gets another if this one is overwritten
     Vma vma;
+    uint64_t frames = 1;  // in such stacks
   };
 
   const unwind::Code* find_code(RuntimeAddress address) override;
