@@ -35,8 +35,8 @@ def main() -> None:
         source = sources[count % len(sources)]
         os.link(source, folder / f"{count:06}.locus")
         size, count = size + os.path.getsize(source), count + 1
-    week = measure.measure([LOCUS, "report", str(folder), "--format", "json", "-o", "week.json"])
-    samples = json.loads(pathlib.Path("week.json").read_text(encoding="utf-8"))["events"][0]["samples"]
+    week = measure.measure(["sh", "-c", 'exec "$0" report week --format json >week.json', LOCUS])
+    samples = json.loads(pathlib.Path("week.json").read_text(encoding="utf-8"))["summary"]["samples"]
     measure.show("report of 2 GB of files, MB", week.peak_mb, at_most=1000,
                  detail=f"{samples:,} samples in {count:,} files, {week.wall:.0f} s")
 
