@@ -35,7 +35,7 @@ bool is_deliberate(const Alias& alias) {
 
 const SourceNames::Survey& SourceNames::survey() {
   if (survey_) return *survey_;
-  Survey& found = survey_.emplace();
+  Survey& found = survey_.emplace(Survey{});
   symbols_.for_each_symbol([&](const elf::Symbol& symbol, std::string_view name) {
     found.has_gnat |= name.starts_with("__gnat_");
     found.has_gccgo |= name.starts_with("__go_");

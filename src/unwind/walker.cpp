@@ -361,7 +361,8 @@ class Walk {
       // A runtime may point a return address at a stub, to catch the return.
       const bool is_checked = code == nullptr || !code->generated || uses_frame_record(arch_, row);
       if (is_believable(code) && (is_checked || rules.follows_call(arch_, pc()))) {
-        if (code->table != nullptr && row.cfa.base == arch_.sp) rules.learn_entry(pc(), row);
+        if (code != nullptr && code->table != nullptr && row.cfa.base == arch_.sp)
+          rules.learn_entry(pc(), row);
         return outcome;
       }
       outcome = Outcome::nonsense;
