@@ -174,7 +174,9 @@ test("names stay text in every view", async () => {
 
 test("an empty profile, a very deep one and a senseless URL all work", async () => {
   await show(page, "empty.html");
-  assert.match(await textOf("main"), /no samples.*-F/);
+  assert.match(await textOf("main"), /no samples.*Quality/);
+  await show(page, "empty.html", "#view=quality");
+  assert.match(await textOf("main"), /Record for longer/);
   await show(page, "deep.html", "#view=inverted");
   assert.match(await frameAt(0.5, 1), /^leaf/);
   await show(page, "plain.html", "#view=x&event=9&fn=99&focus=-3&zoom=77.1&from=9&to=2&sort=%00");
