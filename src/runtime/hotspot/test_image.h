@@ -45,7 +45,10 @@ class JvmImage : public Memory {
   }
 
   Result<std::unique_ptr<JvmReader>> open(arch::ArchId id, KernelThreadFinder find_thread = nullptr) {
-    const SymbolFinder find = [this](std::string_view name) { return symbols_.at(std::string(name)); };
+    const SymbolFinder find = [this](std::string_view name) {
+      const auto found = symbols_.find(std::string(name));
+      return found == symbols_.end() ? std::nullopt : std::optional(found->second);
+    };
     return JvmReader::open(*this, {&arch::descriptor(id), {}, find}, std::move(find_thread),
                            [](const std::string&) {});
   }
