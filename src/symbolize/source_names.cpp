@@ -86,10 +86,12 @@ std::optional<std::string> SourceNames::of_folded(Vma vma) {
     names.push_back(of(alias.name.substr(0, has_suffix ? alias.name.find('.') : std::string_view::npos)));
   }
   std::sort(names.begin(), names.end());
-  // As "open" and "open64" are. This also drops a constructor's several symbols.
+  // As "open" and "open64" are, or "preadv2" and "preadv64v2".
+  // This also drops a constructor's several symbols.
   const auto is_variant = [](const std::string& first, const std::string& next) {
     const size_t width = next.rfind("64");
-    return next == first || (width != std::string::npos && std::string(next).erase(width, 2) == first);
+    if (width == std::string::npos || first.size() + 2 > next.size()) return next == first;
+    return first.starts_with(next.substr(0, width)) && first.ends_with(next.substr(width + 2));
   };
   names.erase(std::unique(names.begin(), names.end(), is_variant), names.end());
   if (names.size() < 2) return std::nullopt;
