@@ -79,6 +79,12 @@ struct Arch {
   Instruction (*decode)(Bytes code, bool thumb) = nullptr;
   // Whether `code` can end with a call.
   bool (*ends_with_call)(Bytes code) = nullptr;
+
+  bool is_callee_saved(unsigned number) const {
+    return number < Registers::kCount && (callee_saved >> number & 1U) != 0;
+  }
+  // From SP at a function's first instruction to its CFA.
+  int32_t entry_to_cfa() const { return has_link_register ? 0 : word_size; }
 };
 
 const Arch& descriptor(ArchId id);

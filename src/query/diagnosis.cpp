@@ -13,7 +13,6 @@ constexpr uint32_t kLargestStackCopy = 65528;
 constexpr const char* kNoRemedy = "their inner frames are still right";
 
 Advice explain_copy_limit(const profile::Recording& recording) {
-  if (recording.stack_size == 0) return {"they go on past the part of the stack that was copied", kNoRemedy};
   if (recording.stack_size >= kLargestStackCopy) {
     return {"deeper than the kernel's copy of the stack, which ends at 64 KiB",
             recording.engine == "perf" ? "record as root for the bpf engine, or with --engine ptrace"
@@ -32,9 +31,8 @@ Advice explain_truncated(CutCause cut, const profile::Recording& recording) {
     return {"deeper than the limit on frames",
             "raise kernel.perf_event_max_stack, or record with --call-graph dwarf"};
   }
+  if (cut == CutCause::copy_limit && recording.stack_size != 0) return explain_copy_limit(recording);
   switch (cut) {
-    case CutCause::copy_limit:
-      return explain_copy_limit(recording);
     case CutCause::frame_limit:
       return {"deeper than the limit on frames", kNoRemedy};
     case CutCause::other_stack:

@@ -20,7 +20,7 @@ bool is_in_lazy_binder(const elf::ElfFile& file, const arch::Arch& arch, Vma pc)
 
 // A context switch takes its SP from an argument, so its return leads into another stack.
 bool stays_on_stack(const arch::Arch& arch, const Row& row) {
-  return row.cfa.base == arch.sp || (arch.callee_saved >> row.cfa.base & 1U) != 0;
+  return row.cfa.base == arch.sp || arch.is_callee_saved(row.cfa.base);
 }
 
 // A context switch loads the return address into a register, and only later jumps to it.
@@ -101,7 +101,7 @@ Row frame_pointer_row(const arch::Arch& arch) {
           .return_column = arch.return_address,
           .cfa = {arch.fp, 2 * arch.word_size}};
   for (unsigned number = 0; number < row.registers.size(); ++number) {
-    if ((arch.callee_saved >> number & 1U) != 0) row.registers[number].kind = RegisterRule::Kind::undefined;
+    if (arch.is_callee_saved(number)) row.registers[number].kind = RegisterRule::Kind::undefined;
   }
   row.saved_at(arch.fp, -2 * arch.word_size);
   row.saved_at(arch.return_address, -arch.word_size);

@@ -51,11 +51,8 @@ class FrameReader {
 
 class ExpressionMachine {
  public:
-  ExpressionMachine(FrameReader& frame, const Row& row, int32_t offset) : frame_(frame) {
-    ByteReader block(row.expressions);
-    block.seek(static_cast<uint32_t>(offset));
-    code_ = ByteReader(block.bytes(block.uleb128()));
-  }
+  ExpressionMachine(FrameReader& frame, const Row& row, int32_t offset)
+      : frame_(frame), code_(row.expression_at(offset)) {}
 
   uint64_t run(std::optional<uint64_t> cfa) {
     constexpr int kMaxOperations = 1000;

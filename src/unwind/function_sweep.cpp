@@ -25,8 +25,7 @@ bool makes_frame(CodeReader code, const arch::Arch& arch, Vma pc) {
   for (int count = 0; count < kLongestPreamble; ++count) {
     const arch::Instruction instruction = arch.decode(code(pc), false);
     const bool saves_register = instruction.transfer.is_store && instruction.transfer.count > 0 &&
-                                instruction.transfer.registers[0] < arch::Registers::kCount &&
-                                (arch.callee_saved >> instruction.transfer.registers[0] & 1U) != 0;
+                                arch.is_callee_saved(instruction.transfer.registers[0]);
     // i386 pushes arguments and makes room for them anywhere.
     const bool is_telling = arch.word_size == 8 ? saves_register || instruction.transfer.count == 0
                                                 : count == 0 && instruction.transfer.registers[0] == arch.fp;

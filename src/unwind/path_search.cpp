@@ -19,7 +19,7 @@ class PathSearch {
     while (!paths_.empty() && budget_ > 0) {
       Path path = paths_.back();
       paths_.pop_back();
-      if (const std::optional<Row> row = follow(path)) return FoundPath{*row, path.has_call, path.pc};
+      if (const std::optional<Row> row = follow(path)) return FoundPath{*row, path.pc};
       if (paths_.empty()) paths_.swap(after_calls_);
     }
     return by_computed_jump_;
@@ -32,7 +32,6 @@ class PathSearch {
     Vma pc;
     bool thumb;
     SymbolicFrame frame;
-    bool has_call = false;
     // SP, from the start, at the last call that might never return.
     std::optional<int32_t> sp_at_call{};
     int calls_in_a_row = 0;
@@ -117,7 +116,7 @@ class PathSearch {
       return path.frame.row_at_start();
     if (options_.row_after_computed_jump == nullptr || by_computed_jump_) return std::nullopt;
     path.frame.apply(*options_.row_after_computed_jump);
-    if (const std::optional<Row> row = path.frame.row_at_start()) by_computed_jump_ = {*row, true};
+    if (const std::optional<Row> row = path.frame.row_at_start()) by_computed_jump_ = FoundPath{*row};
     return std::nullopt;
   }
 
@@ -138,7 +137,6 @@ class PathSearch {
   }
 
   void note_call(Path& path) const {
-    path.has_call = true;
     if (!options_.allows_calls_without_frame || may_start_function(path.pc))
       path.sp_at_call = path.frame.sp_change();
   }
@@ -210,7 +208,7 @@ bool is_about_to_land(CodeReader code, const arch::Arch& arch, Vma pc) {
 }
 
 bool has_empty_frame(const arch::Arch& arch, const Row& row) {
-  return row.cfa == CfaRule{arch.sp, arch.has_link_register ? 0 : arch.word_size};
+  return row.cfa == CfaRule{arch.sp, arch.entry_to_cfa()};
 }
 
 }  // namespace locus::unwind

@@ -36,7 +36,6 @@ struct PathOptions {
 
 struct FoundPath {
   Row row;
-  bool has_call = false;
   Vma end{};  // just after its last instruction
 };
 

@@ -86,6 +86,11 @@ struct Row {
   void saved_at(unsigned number, int32_t offset) {
     registers[number] = {RegisterRule::Kind::at_offset, offset};
   }
+  Bytes expression_at(int32_t offset) const {
+    ByteReader block(expressions);
+    block.seek(static_cast<uint32_t>(offset));
+    return block.bytes(block.uleb128());
+  }
 };
 
 }  // namespace locus::unwind

@@ -3,19 +3,10 @@
 #include <dwarf.h>
 
 namespace locus::unwind {
-namespace {
-
-ByteReader expression_at(const Row& row, int32_t offset) {
-  ByteReader block(row.expressions);
-  block.seek(static_cast<uint32_t>(offset));
-  return ByteReader(block.bytes(block.uleb128()));
-}
-
-}  // namespace
 
 CfaRule simplified_cfa(const Row& row) {
   if (row.cfa.base != CfaRule::kExpression) return row.cfa;
-  ByteReader code = expression_at(row, row.cfa.offset);
+  ByteReader code(row.expression_at(row.cfa.offset));
   const auto base = static_cast<uint8_t>(code.u8() - DW_OP_breg0);
   const int64_t through = code.sleb128();
   if (base >= arch::Registers::kCount || code.u8() != DW_OP_deref) return row.cfa;
@@ -29,7 +20,7 @@ CfaRule simplified_cfa(const Row& row) {
 bool is_fp_saved_at_fp(const arch::Arch& arch, const Row& row) {
   const RegisterRule rule = row.registers[arch.fp];
   if (rule.kind != RegisterRule::Kind::at_expression) return false;
-  ByteReader code = expression_at(row, rule.value);
+  ByteReader code(row.expression_at(rule.value));
   return code.u8() == DW_OP_breg0 + arch.fp && code.sleb128() == 0 && code.ok() && code.at_end();
 }
 

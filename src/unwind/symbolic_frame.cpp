@@ -53,6 +53,10 @@ void SymbolicFrame::load(unsigned number, Value address) {
   if (number == arch_->pc) return_column_ = arch_->pc;
 }
 
+bool SymbolicFrame::is_from_first_sp(Value value) const {
+  return value.kind == Value::Kind::sum && value.base == arch_->sp && !value.through;
+}
+
 bool SymbolicFrame::is_on_stack(Value value) const {
   return value.kind == Value::Kind::sum &&
          (value.base == arch_->sp || value.has_base_of(as_sum(registers_[arch_->sp])));
@@ -100,7 +104,7 @@ void SymbolicFrame::apply(const Row& row) {
 
 void SymbolicFrame::pass_call() {
   for (unsigned number = 0; number < registers_.size(); ++number) {
-    if (number != arch_->sp && (arch_->callee_saved >> number & 1U) == 0) registers_[number] = {};
+    if (number != arch_->sp && !arch_->is_callee_saved(number)) registers_[number] = {};
   }
 }
 
@@ -152,8 +156,7 @@ std::optional<Row> SymbolicFrame::row_at_start() const {
           .return_column = arch_->return_address,
           .cfa = {cfa.base, cfa.offset, cfa.through}};
   for (unsigned number = 0; number < registers_.size(); ++number) {
-    if ((arch_->callee_saved >> number & 1U) != 0)
-      row.registers[number] = rule_for(number, registers_[number], cfa);
+    if (arch_->is_callee_saved(number)) row.registers[number] = rule_for(number, registers_[number], cfa);
   }
   row.registers[row.return_column] = rule_for(row.return_column, return_address, cfa);
   const auto is_below_sp = [&](Value value) {
@@ -167,11 +170,8 @@ std::optional<Row> SymbolicFrame::row_at_start() const {
 }
 
 std::optional<CfaRule> SymbolicFrame::cfa_since_entry() const {
-  const int32_t entry_to_cfa = arch_->has_link_register ? 0 : arch_->word_size;
+  const int32_t entry_to_cfa = arch_->entry_to_cfa();
   const auto stores = std::span(stores_.data(), store_count_);
-  const auto is_from_entry = [&](Value value) {
-    return value.kind == Value::Kind::sum && value.base == arch_->sp && !value.through;
-  };
   const auto through = [&](unsigned number) {
     return CfaRule{static_cast<uint8_t>(number), entry_to_cfa - registers_[number].offset};
   };
@@ -179,16 +179,15 @@ std::optional<CfaRule> SymbolicFrame::cfa_since_entry() const {
   const bool has_frame_record = std::any_of(stores.begin(), stores.end(), [&](const Store& each) {
     return each.address == registers_[arch_->fp] && each.content == Value{Value::Kind::sum, arch_->fp, 0};
   });
-  if (has_frame_record && is_from_entry(registers_[arch_->fp])) return through(arch_->fp);
-  if (is_from_entry(registers_[arch_->sp])) return through(arch_->sp);
+  if (has_frame_record && is_from_first_sp(registers_[arch_->fp])) return through(arch_->fp);
+  if (is_from_first_sp(registers_[arch_->sp])) return through(arch_->sp);
   for (const Store& each : stores) {
-    if (!is_from_entry(each.content) || !each.address.has_base_of(registers_[arch_->sp])) continue;
+    if (!is_from_first_sp(each.content) || !each.address.has_base_of(registers_[arch_->sp])) continue;
     return CfaRule{arch_->sp, entry_to_cfa - each.content.offset,
                    each.address.offset - registers_[arch_->sp].offset};
   }
   for (unsigned number = 0; number < registers_.size(); ++number) {
-    if ((arch_->callee_saved >> number & 1U) != 0 && is_from_entry(registers_[number]))
-      return through(number);
+    if (arch_->is_callee_saved(number) && is_from_first_sp(registers_[number])) return through(number);
   }
   return std::nullopt;
 }
@@ -197,10 +196,9 @@ std::optional<Row> SymbolicFrame::row_since_entry() const {
   const std::optional<CfaRule> cfa = cfa_since_entry();
   if (!cfa) return std::nullopt;
   Row row{.origin = Row::Origin::instructions, .return_column = arch_->return_address, .cfa = *cfa};
-  const int32_t entry_to_cfa = arch_->has_link_register ? 0 : arch_->word_size;
-  const uint32_t wanted = arch_->callee_saved | 1U << arch_->return_address;
+  const int32_t entry_to_cfa = arch_->entry_to_cfa();
   for (unsigned number = 0; number < registers_.size(); ++number) {
-    if ((wanted >> number & 1U) == 0) continue;
+    if (!arch_->is_callee_saved(number) && number != arch_->return_address) continue;
     const Value original{Value::Kind::sum, static_cast<uint8_t>(number), 0};
     if (registers_[number] != original) row.registers[number].kind = RegisterRule::Kind::undefined;
     // The first store of a register is the one that saves it.
@@ -218,8 +216,7 @@ std::optional<Row> SymbolicFrame::row_since_entry() const {
 
 std::optional<int32_t> SymbolicFrame::sp_change() const {
   const Value sp = registers_[arch_->sp];
-  const bool is_known = sp.kind == Value::Kind::sum && sp.base == arch_->sp && !sp.through;
-  return is_known ? std::optional(sp.offset) : std::nullopt;
+  return is_from_first_sp(sp) ? std::optional(sp.offset) : std::nullopt;
 }
 
 bool SymbolicFrame::has_lost_sp() const {

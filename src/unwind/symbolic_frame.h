@@ -57,6 +57,7 @@ class SymbolicFrame {
   void set(unsigned number, Value value);
   void load(unsigned number, Value address);
   void store(unsigned number, Value address);
+  bool is_from_first_sp(Value value) const;
   bool is_on_stack(Value value) const;
   std::optional<CfaRule> cfa_since_entry() const;
   static Value as_sum(Value value);

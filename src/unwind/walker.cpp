@@ -65,8 +65,10 @@ class Walk {
     while (true) {
       prefetch_stack();
       const Step step = leave_frame();
-      if (step.kind != Step::Kind::stepped)
-        return step.cause == CutCause::unknown ? step.end : cut(step.end, step.cause).end;
+      if (step.kind != Step::Kind::stepped) {
+        if (step.cause != CutCause::unknown) cause_ = step.cause;
+        return step.end;
+      }
       code = find_next_code();
       CompactRule rule = rule_in(code);
       if (must_check_ && rule.kind != CompactRule::Kind::fiber_root && !is_believable(code))
