@@ -31,7 +31,8 @@ std::string comm_of(const TrackedProcess& process, int32_t tid) {
 }
 
 bool has_generated_code(TrackedProcess& process) {
-  bool found = process.generated != nullptr;
+  if (process.generated) return true;
+  bool found = false;
   process.space.for_each(
       [&](const CodeMapping& mapping) { found = found || mapping.payload.image->is_generated(); });
   return found;

@@ -95,12 +95,15 @@ void PerfMap::take_text(std::string_view text) {
   }
 }
 
+bool PerfMap::overlaps_known(const MapSymbol& symbol) const {
+  const auto after = pieces_.lower_bound(symbol.start.value + symbol.size);
+  return after != pieces_.begin() && std::prev(after)->second.end > symbol.start.value;
+}
+
 void PerfMap::take_line(std::string_view line) {
   if (line.empty() || line.starts_with('#')) return;
   if (const std::optional<MapSymbol> symbol = parse_map_line(line)) {
-    const auto older = pieces_.lower_bound(symbol->start.value + symbol->size);
-    const bool replaces = older != pieces_.begin() && std::prev(older)->second.end > symbol->start.value;
-    if (symbol->size != 0 && (!replaces || position_ < certain_size_)) add(*symbol);
+    if (symbol->size != 0 && (position_ < certain_size_ || !overlaps_known(*symbol))) add(*symbol);
   } else if (first_bad_line_.empty()) {
     first_bad_line_ = describe_bad_line(lines_ + 1, line);
   }

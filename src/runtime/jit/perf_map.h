@@ -51,6 +51,7 @@ class PerfMap {
   bool is_full() const { return position_ >= kMaxFileSize || pieces_.size() >= kMaxFunctions; }
   bool was_rewritten() const;
   void take_text(std::string_view text);
+  bool overlaps_known(const MapSymbol& symbol) const;
   void take_line(std::string_view line);
   void add(const MapSymbol& symbol);
 
