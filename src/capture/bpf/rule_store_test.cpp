@@ -22,7 +22,7 @@ class RuleStoreTest : public ::testing::Test {
 
   // Until the store has had the time to load it, or has refused.
   void offer(RuleStore& store, RuntimeAddress address, uint64_t time = 0) {
-    for (int attempt = 0; attempt < patience && !is_loaded(address); ++attempt) {
+    for (int attempt = 0; attempt < max_attempts && !is_loaded(address); ++attempt) {
       store.offer({kPid, code, *file}, address, time);
       std::this_thread::sleep_for(std::chrono::milliseconds(is_loaded(address) ? 0 : 2));
     }
@@ -45,7 +45,7 @@ class RuleStoreTest : public ::testing::Test {
   }
 
   static constexpr int32_t kPid = INT32_MAX;
-  int patience = 2000;
+  int max_attempts = 2000;
   std::unique_ptr<KernelTables> tables = std::make_unique<KernelTables>();
   std::shared_ptr<const elf::ElfFile> file = elf::ElfFile::open("/proc/self/exe").value();
   unwind::UnwindTable table{file};
@@ -72,7 +72,7 @@ TEST_F(RuleStoreTest, HoldsTheRulesThatUserSpaceWalksBy) {
 TEST_F(RuleStoreTest, WhenFullItLoadsNothingAndEvictsOnlyNowAndThen) {
   constexpr uint32_t kRows = 10;
   RuleStore store(*tables, arch::native(), kRows);
-  patience = 50;
+  max_attempts = 50;
   offer(store, code.start, kSecond);
   EXPECT_FALSE(is_loaded(code.start));
   EXPECT_EQ(tables->rows[kRows], 0U);

@@ -97,9 +97,9 @@ Result<UniqueFd> connect_to_jvm(const JvmProcess& jvm, uint64_t timeout) {
   return connection;
 }
 
-// Fails with ETIMEDOUT if the JVM is still not listening after `patience`.
-Result<UniqueFd> wait_for_socket(const JvmProcess& jvm, uint64_t patience, uint64_t timeout) {
-  const uint64_t deadline = now_ns() + patience;
+// Fails with ETIMEDOUT if the JVM is still not listening after `max_wait`.
+Result<UniqueFd> wait_for_socket(const JvmProcess& jvm, uint64_t max_wait, uint64_t timeout) {
+  const uint64_t deadline = now_ns() + max_wait;
   for (useconds_t pause = 500;; pause = std::min<useconds_t>(pause * 2, 20'000)) {
     auto connection = connect_to_jvm(jvm, timeout);
     if (connection || (connection.error().code != ENOENT && connection.error().code != ECONNREFUSED))
@@ -110,7 +110,7 @@ Result<UniqueFd> wait_for_socket(const JvmProcess& jvm, uint64_t patience, uint6
     if (overdue || (TriggerFile::interrupted() && pause == 20'000)) {
       return Failure(
           Error{fmt::format("timed out: it did not open {} within {}; it may be hung, or collecting garbage",
-                            socket_path(jvm), format_duration(patience)),
+                            socket_path(jvm), format_duration(max_wait)),
                 overdue ? ETIMEDOUT : EINTR});
     }
     usleep(pause);
