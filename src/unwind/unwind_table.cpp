@@ -99,7 +99,12 @@ class UnwindTable::State {
     const std::optional<CodeRange> function = can_decode() ? range_at(site.lookup_address()) : std::nullopt;
     if (!function) return false;
     const auto [known, is_new] = never_returns_.try_emplace(function->start.value);
-    if (is_new) known->second = unwind::never_returns(code_of(*file_), *arch_, *function);
+    if (is_new) {
+      // gccgo's goroutines start here. It has an epilogue, since the compiler cannot see that it never gets
+      // there.
+      known->second = unwind::never_returns(code_of(*file_), *arch_, *function) ||
+                      file_->symbol_address("runtime.kickoff") == function->start;
+    }
     return known->second;
   }
 

@@ -73,6 +73,13 @@ def test_a_fiber_of_boost_is_complete():
     assert not any("main" in names(each) for each in found if leaf(each) == "leaf")
 
 
+def test_a_goroutine_of_gccgo_is_complete():
+    need("gccgo")
+    run("gccgo", "-O1", WORKLOADS / "spinner.go", "-o", "spinner")
+    found = [each for each in sample("./spinner") if "main.outer" in names(each)]
+    assert share(found, lambda each: is_whole(each, "main.outer", "runtime.main", "runtime.kickoff")) >= 0.98
+
+
 def build_go(version, *flags):
     if version == "system":
         need("go")
