@@ -2,15 +2,32 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <climits>
 #include <limits>
 
 namespace locus {
+namespace {
+
+std::atomic<bool (*)()> stalled_write_check = nullptr;
+
+// Returns false if the write is to be given up.
+bool wait_for_room(int fd) {
+  constexpr int kPatienceMs = 1000;
+  pollfd room{fd, POLLOUT, 0};
+  while (poll(&room, 1, kPatienceMs) == 0) {
+    if (stalled_write_check.load()()) return false;
+  }
+  return true;
+}
+
+}  // namespace
 
 void UniqueFd::reset(int fd) {
   if (fd_ >= 0) {
@@ -82,9 +99,17 @@ Result<size_t> read_at(int fd, uint64_t offset, void* buffer, size_t size) {
   return done;
 }
 
+void give_up_stalled_writes_when(bool (*is_stop_asked)()) { stalled_write_check = is_stop_asked; }
+
 Result<void> write_all(int fd, std::string_view data) {
+  struct stat status {};
+  const bool may_stall =
+      stalled_write_check != nullptr && fstat(fd, &status) == 0 && !S_ISREG(status.st_mode);
   while (!data.empty()) {
-    const ssize_t written = write(fd, data.data(), data.size());
+    if (may_stall && !wait_for_room(fd)) return Failure(Error{"cannot write", kStalled});
+    // A pipe that has any room takes this much without blocking.
+    const ssize_t written =
+        write(fd, data.data(), may_stall ? std::min<size_t>(data.size(), PIPE_BUF) : data.size());
     if (written < 0 && errno != EINTR) return fail_errno("cannot write");
     if (written > 0) data.remove_prefix(static_cast<size_t>(written));
   }

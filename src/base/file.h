@@ -44,6 +44,9 @@ Result<std::string> read_file(const std::string& path, size_t limit = size_t{256
 // Reads `size` bytes at `offset`, or fewer at the end of the file. Returns how many.
 Result<size_t> read_at(int fd, uint64_t offset, void* buffer, size_t size);
 Result<void> write_all(int fd, std::string_view data);
+// For a program that blocks its signals: from now on write_all() fails if it has waited a second for a
+// reader, and `is_stop_asked` returns true.
+void give_up_stalled_writes_when(bool (*is_stop_asked)());
 
 Result<std::string> read_link(const std::string& path);
 // The names in a directory, without "." and "..", in no order.

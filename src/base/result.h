@@ -15,12 +15,14 @@ namespace locus {
 struct Error {
   // Names the cause and, where there is one, the remedy. Lower case, with no final full stop.
   std::string message;
-  // The errno behind it, kWrongUsage, or 0.
+  // The errno behind it, one of the codes below, or 0.
   int code = 0;
 };
 
 // The code of an error in the command line. No errno is negative.
 inline constexpr int kWrongUsage = -2;
+// As an errno: a write was given up, since nothing read it.
+inline constexpr int kStalled = -3;
 
 template <typename T>
 using Result = tl::expected<T, Error>;
@@ -37,7 +39,7 @@ Failure fail(fmt::format_string<Args...> format, Args&&... args) {
   return detail::make_failure(0, format, fmt::make_format_args(args...));
 }
 
-// As fail(), followed by the text of errno.
+// As fail(), followed by the text of errno, and by the remedy if one of our own limits is the cause.
 template <typename... Args>
 Failure fail_errno(fmt::format_string<Args...> format, Args&&... args) {
   return detail::make_failure(errno, format, fmt::make_format_args(args...));

@@ -49,6 +49,7 @@ void drop_repeated_images(profile::Profile& profile) {
   renumber(profile.functions);
   renumber(profile.locations);
   renumber(profile.mappings);
+  for (profile::MappingSet& set : profile.mapping_sets) renumber(set);
 }
 
 // The caller's header may be older or newer than ours.
@@ -102,7 +103,7 @@ locus_profile::locus_profile(locus::profile::Profile loaded, locus::symbolize::L
       warn(std::move(on_warning)),
       metrics(locus::query::find_metrics(data)),
       histograms(data),
-      mappings(data.mappings),
+      mappings(data),
       label_texts(locus::capi::label_texts_of(data)),
       notes(locus::capi::c_lists(data.recordings, &locus::profile::Recording::notes)),
       labels(locus::capi::c_lists(label_texts, std::identity())),

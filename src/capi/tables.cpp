@@ -39,7 +39,7 @@ locus_status locus_get_info(const locus_profile* profile, locus_info* info) {
                        .process_count = count_of(data.processes),
                        .thread_count = count_of(data.threads),
                        .image_count = count_of(data.images),
-                       .mapping_count = count_of(data.mappings),
+                       .mapping_count = profile->mappings.count(),
                        .stack_count = count_of(data.stacks),
                        .location_count = count_of(data.locations),
                        .format_version = data.format_version});
@@ -148,9 +148,9 @@ locus_status locus_get_segment(const locus_profile* profile, uint32_t image, uin
 }
 
 locus_status locus_get_mapping(const locus_profile* profile, uint32_t index, locus_mapping* mapping) {
-  return with_tables(profile, [&](const Profile& data) {
-    LOCUS_CHECK(check_index(index, data.mappings.size(), "mapping"));
-    const auto& row = data.mappings[index];
+  return with_tables(profile, [&](const Profile& /*data*/) {
+    LOCUS_CHECK(check_index(index, profile->mappings.count(), "mapping"));
+    const auto row = profile->mappings.at(index);
     return fill(mapping, {.process = row.process,
                           .image = row.image,
                           .address = row.start.value,

@@ -20,12 +20,22 @@ inline constexpr std::array<std::string_view, 3> kCallGraphNames = {"dwarf", "fp
 inline constexpr uint32_t kMaxStackSize = 65528;
 inline constexpr uint64_t kDefaultFrequency = 999;
 
-// Exactly one of these is set.
 struct Target {
+  // Exactly one of these four is set.
   process::LaunchedCommand* command = nullptr;  // not yet released
   std::vector<int32_t> pids;
   std::string cgroup;
   bool all = false;
+  // Run the command in a cgroup of its own, and sample that.
+  bool in_child_cgroup = false;
+
+  bool is_family() const { return command != nullptr || !pids.empty(); }
+};
+
+// Since sampling started.
+struct CpuTime {
+  uint64_t counted_ns = 0;    // as far as the engine can count it
+  uint64_t explained_ns = 0;  // what its samples and counted losses stand for
 };
 
 struct Sampling {
@@ -75,8 +85,8 @@ class Engine {
 
   // True when no process of a -p target is left.
   virtual bool target_is_gone() = 0;
-  // The target's CPU time that neither a sample nor a counted loss stands for.
-  virtual uint64_t unsampled_ns() = 0;
+  // The target's. Empty if no event measures it.
+  virtual std::optional<CpuTime> cpu_time() = 0;
   // True if the clock event takes no samples while the target is in the kernel.
   virtual bool is_user_only() const { return false; }
 };

@@ -1,6 +1,11 @@
 #include "cli/capture_arguments.h"
 
+#include <unistd.h>
+
+#include <set>
+
 #include "base/text.h"
+#include "record/running_command.h"
 
 namespace locus::cli {
 namespace {
@@ -65,6 +70,8 @@ std::vector<Option> SamplingArguments::options() {
        {"dwarf", "fp", "none"}},
       {"--stack-size", &stack_size_, "SIZE", "How much of each stack to copy, up to 64K"},
       {"--idle", &options_.sampling.include_idle, "", "With -a, sample idle CPUs too"},
+      {"--child-cgroup", &options_.in_child_cgroup, "",
+       "Run the command in a cgroup of its own, so that the perf engine samples its short tasks too"},
       {"--vmlinux", &options_.vmlinux, "FILE", "The running kernel with debug data, for its lines"},
       {"--debug-dir", &options_.debug_dirs, "DIR", "Look here too for debug files"},
   };
@@ -72,9 +79,17 @@ std::vector<Option> SamplingArguments::options() {
 
 Result<void> SamplingArguments::read() {
   if (options_.sampling.include_idle && !options_.all) return usage_error("--idle goes with -a");
+  const bool has_other_target =
+      options_.all || !options_.pids.empty() || !options_.cgroup.empty() || !options_.container.empty();
+  if (options_.in_child_cgroup && has_other_target)
+    return usage_error("--child-cgroup goes with a command, and no other target");
   capture::Sampling& sampling = options_.sampling;
   if (events_.empty()) events_.emplace_back("cpu-clock");
   LOCUS_ASSIGN(sampling.events, option_value("-e", host::parse_events(events_)));
+  // Two groups may both count an event, but it is sampled once.
+  std::set<std::string> seen;
+  std::erase_if(sampling.events,
+                [&](const host::EventSpec& event) { return !seen.insert(event.name).second; });
   if (!frequency_.empty() && !period_.empty()) return usage_error("give -F or -c, not both");
   if (!frequency_.empty()) {
     LOCUS_ASSIGN(sampling.frequency, positive_number("-F", frequency_));
@@ -93,11 +108,17 @@ Result<void> SamplingArguments::read() {
   return {};
 }
 
-int report_command(const record::RecordOutcome& outcome) {
-  if (outcome.running_pid != 0)
-    print_message(fmt::format("the command runs on, as process {}", outcome.running_pid));
+Result<int> see_command_out(const record::RecordOutcome& outcome) {
   if (outcome.launch_error) print_message(outcome.launch_error->message);
-  return outcome.command_status.value_or(0);
+  const int32_t pid = outcome.running_pid;
+  if (pid == 0) return outcome.command_status.value_or(0);
+  if ((!outcome.was_terminated || getpid() == 1) && record::depends_on_us(pid, outcome.has_terminal_input)) {
+    print_message(fmt::format("waiting for the command, process {}, to end", pid));
+    LOCUS_ASSIGN(const std::optional<int> status, record::wait_for_command(pid, false));
+    if (status) return *status;
+  }
+  print_message(fmt::format("the command runs on, as process {}", pid));
+  return 0;
 }
 
 std::vector<Option> joined_options(std::initializer_list<std::vector<Option>> lists) {

@@ -40,8 +40,9 @@ class SamplingArguments {
   std::string stack_size_ = "64K";
 };
 
-// Says so if the command could not be run or runs on, and returns the exit status.
-int report_command(const record::RecordOutcome& outcome);
+// Returns the exit status. It waits for a command that depends on locus, and says so if it could not be run
+// or runs on.
+Result<int> see_command_out(const record::RecordOutcome& outcome);
 
 std::vector<Option> joined_options(std::initializer_list<std::vector<Option>> lists);
 

@@ -1,7 +1,8 @@
 #include "cli/command.h"
 
-#include <cstdio>
+#include <unistd.h>
 
+#include "base/file.h"
 #include "base/text.h"
 
 namespace locus::cli {
@@ -22,7 +23,7 @@ void print_message(const std::string& message) {
   for (const std::string_view line : split(message, '\n')) {
     text += (text.empty() ? "locus: " : "  ") + printable(line) + "\n";
   }
-  std::fputs(text.c_str(), stderr);
+  std::ignore = write_all(STDERR_FILENO, text);
 }
 
 void print_warning(const std::string& message) { print_message("warning: " + message); }

@@ -4,9 +4,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/output_file.h"
 #include "base/text.h"
 #include "cli/command.h"
-#include "output/sink.h"
 
 namespace locus::cli {
 namespace {
@@ -26,7 +26,7 @@ class ImportCommand final : public Command {
     if (output_is_input()) return usage_error(fmt::format("{} is the input; choose another output", output_));
     options_.warn = print_warning;
     record::Tally tally;
-    LOCUS_TRY(output::replace_file(output_, S_IRUSR | S_IWUSR, [&](UniqueFd file) -> Result<void> {
+    LOCUS_TRY(replace_file(output_, S_IRUSR | S_IWUSR, [&](UniqueFd file) -> Result<void> {
       profile::Writer writer(std::move(file), output_);
       LOCUS_ASSIGN(tally, record::import_perf_data(input_, writer, options_));
       return {};

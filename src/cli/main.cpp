@@ -5,8 +5,10 @@
 #include <map>
 #include <span>
 
+#include "base/draft.h"
 #include "cli/command.h"
 #include "elf/memory_map.h"
+#include "process/launched_command.h"
 
 namespace locus::cli {
 namespace {
@@ -93,6 +95,14 @@ int wrong_usage(const std::string& message, const std::string& command) {
   return kWrongUsage;
 }
 
+// What follows an unknown flag is out of place only because of it, so the first is named alone.
+std::optional<std::string> unknown_flag(const CLI::App& root) {
+  for (const std::string& word : root.remaining(true)) {
+    if (word.size() > 1 && word.starts_with('-') && word != "--") return CLI::ExtrasError({word}).what();
+  }
+  return std::nullopt;
+}
+
 int run(int argc, char** argv) {
   CLI::App root("locus: a sampling profiler for Linux", "locus");
   root.set_version_flag("--version", "locus " LOCUS_VERSION);
@@ -107,7 +117,7 @@ int run(int argc, char** argv) {
   } catch (const CLI::Success& request) {
     return root.exit(request);
   } catch (const CLI::ParseError& error) {
-    std::string message = error.what();
+    std::string message = unknown_flag(root).value_or(error.what());
     std::erase(message, kVerbatimMark);
     return wrong_usage(message, chosen() == commands.end() ? "" : chosen()->name);
   }
@@ -127,11 +137,18 @@ int run(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   locus::elf::install_truncation_guard();
+  locus::install_draft_guard();
   try {
     return locus::cli::run(argc, argv);
   } catch (const std::bad_alloc&) {
     std::fputs("locus: out of memory\n", stderr);
   } catch (const std::exception& error) {
+    // std::thread has no other way to say so.
+    const auto* refusal = dynamic_cast<const std::system_error*>(&error);
+    if (refusal != nullptr && refusal->code() == std::errc::resource_unavailable_try_again) {
+      locus::cli::print_message(locus::process::out_of_tasks("a thread").value().message);
+      return locus::cli::kFailure;
+    }
     std::fprintf(stderr, "locus: internal error: %s\n", error.what());
   }
   return locus::cli::kFailure;

@@ -1,4 +1,5 @@
 // locus merge: several profiles as one file.
+#include "base/output_file.h"
 #include "base/text.h"
 #include "cli/input.h"
 #include "output/layout.h"
@@ -20,7 +21,7 @@ class MergeCommand : public Command {
     LOCUS_TRY(filter_.parse());
     LOCUS_ASSIGN(const store::Loaded loaded, input_.load(input_.paths(), filter_));
     const profile::Profile& profile = loaded.profile;
-    LOCUS_TRY(output::replace_file(output_, 0600, [&](UniqueFd file) {
+    LOCUS_TRY(replace_file(output_, 0600, [&](UniqueFd file) {
       return profile::write_profile(profile, std::move(file), output_);
     }));
     print_message(

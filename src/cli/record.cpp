@@ -1,8 +1,6 @@
 // locus record
 #include <unistd.h>
 
-#include <cstdio>
-
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/capture_arguments.h"
@@ -20,14 +18,13 @@ class LiveCount {
     const std::string lost =
         tally.counters.lost == 0 ? "" : fmt::format(", {} lost", with_commas(tally.counters.lost));
     // The cursor goes back to the start, so that the command's own output replaces the line.
-    std::fputs(fmt::format("\r\033[Klocus: {} samples{} in {} s\r", with_commas(tally.samples), lost,
-                           elapsed_ns / kSecond)
-                   .c_str(),
-               stderr);
+    std::ignore =
+        write_all(STDERR_FILENO, fmt::format("\r\033[Klocus: {} samples{} in {} s\r",
+                                             with_commas(tally.samples), lost, elapsed_ns / kSecond));
     shown_ = true;
   }
   void clear() {
-    if (shown_) std::fputs("\r\033[K", stderr);
+    if (shown_) std::ignore = write_all(STDERR_FILENO, "\r\033[K");
     shown_ = false;
   }
 
@@ -113,9 +110,8 @@ class RecordCommand final : public Command {
     live_count.clear();
     if (!outcome) return Failure(outcome.error());
 
-    const int status = report_command(*outcome);
     if (!outcome->launch_error) print_message(recording_summary(*outcome));
-    return status;
+    return see_command_out(*outcome);
   }
 
  private:
@@ -166,7 +162,8 @@ const Registration kRecordCommand({
 
 'locus events' lists the events. Add :u to one for user code only, or :k for the kernel only.
 
-Ctrl-C, SIGTERM and -d finish the profile. locus never signals the command, which may run on.
+Ctrl-C, SIGTERM and -d finish the profile. locus sends the command no signal of its own, so it may run on.
+locus waits for it then if it reads the terminal, or if locus is PID 1.
 An earlier FILE is kept as FILE.old. The exit status is the command's.)",
     .create = [] { return std::make_unique<RecordCommand>(); },
     .takes_command_line = true,

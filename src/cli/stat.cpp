@@ -1,10 +1,10 @@
 // locus stat
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "base/clock.h"
+#include "base/output_file.h"
 #include "base/text.h"
 #include "cli/capture_arguments.h"
 #include "host/machine.h"
@@ -51,13 +51,15 @@ class StatCommand final : public Command {
     LOCUS_TRY(read_arguments());
     UniqueFd file;
     if (!path_.empty() && path_ != "-") {
-      LOCUS_ASSIGN(file, open_file(path_, O_WRONLY | O_CREAT | O_TRUNC, 0666));
+      LOCUS_ASSIGN(OutputFile output, OutputFile::prepare(path_, OutputFile::Use::growing, 0666));
+      LOCUS_TRY(output.put_in_place());
+      file = output.take_descriptor();
     }
     output::Sink out(file ? file.get() : STDOUT_FILENO, file ? path_ : "the output");
     subject_.warn = print_warning;
     counting_.on_reading = [&](const record::CountReading& reading) { return print(reading, out); };
     LOCUS_ASSIGN(const record::RecordOutcome outcome, record::count_events(subject_, counting_));
-    return report_command(outcome);
+    return see_command_out(outcome);
   }
 
  private:

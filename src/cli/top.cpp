@@ -65,7 +65,7 @@ class TopCommand final : public Command {
     for (const std::string& warning : warnings_) print_warning(warning);
     if (!outcome) return Failure(outcome.error());
     LOCUS_TRY(closed);
-    return report_command(*outcome);
+    return see_command_out(*outcome);
   }
 
  private:
@@ -96,6 +96,7 @@ class TopCommand final : public Command {
       if (std::erase_if(options_.pids, process::has_exited) > 0 && options_.pids.empty()) return outcome;
       earlier_command_ = outcome->running_pid;
       options_.command.clear();
+      options_.in_child_cgroup = false;
       if (target_.empty()) options_.pids = {earlier_command_};
     }
   }
@@ -127,13 +128,12 @@ class TopCommand final : public Command {
   }
 
   void reap_earlier_command(record::RecordOutcome& outcome) const {
-    constexpr int kKilledBase = 128;
     int status = 0;
     const pid_t reaped = waitpid(earlier_command_, &status, WNOHANG);
     if (reaped == 0) {
       outcome.running_pid = earlier_command_;
     } else {
-      outcome.command_status = WIFSIGNALED(status) ? kKilledBase + WTERMSIG(status) : WEXITSTATUS(status);
+      outcome.command_status = process::exit_status_of(status);
     }
   }
 

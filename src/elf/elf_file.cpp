@@ -1,12 +1,16 @@
 #include "elf/elf_file.h"
 
 #include <elf.h>
+#include <fcntl.h>
 #include <lzma.h>
+#include <sys/stat.h>
 
 #include <algorithm>
+#include <atomic>
 #include <map>
 #include <mutex>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "elf/memory_map.h"
 #include "elf/symbols.h"
@@ -171,6 +175,11 @@ std::string hash_content(const ElfFile& file) {
   return fmt::format("{:016x}{:08x}", hash, bytes.size());
 }
 
+uint64_t change_time(const UniqueFd& file) {
+  struct stat status {};
+  return fstat(file.get(), &status) == 0 ? to_ns(status.st_ctim) : 0;
+}
+
 }  // namespace
 
 struct ElfFile::State {
@@ -184,6 +193,11 @@ struct ElfFile::State {
   std::string build_id;
   // Parts of the file that differ between builds, each with a copy from when it was opened.
   std::vector<std::pair<Bytes, std::string>> witnesses;
+  // With no build ID, two builds may differ anywhere. So the file stays open, to learn when to hash it again.
+  UniqueFd file;
+  std::atomic<uint64_t> changed_ns = 0;
+  // It stays set even if the first content comes back, since what was read meanwhile is in caches.
+  std::atomic<bool> was_overwritten = false;
 
   std::once_flag hashed;
   std::string content_id;
@@ -200,6 +214,8 @@ Result<std::shared_ptr<const ElfFile>> ElfFile::open(const UniqueFd& file, const
   state->name = name;
   LOCUS_ASSIGN(state->mapping, MemoryMap::map(file, name));
   state->bytes = state->mapping->bytes();
+  state->file.reset(fcntl(file.get(), F_DUPFD_CLOEXEC, 0));
+  state->changed_ns = change_time(file);
   return parse(std::move(state));
 }
 
@@ -231,6 +247,7 @@ Result<std::shared_ptr<const ElfFile>> ElfFile::parse(std::unique_ptr<State> sta
   }
   const Bytes build_id = find_build_id(bytes, state->headers);
   state->build_id = to_hex(build_id);
+  if (!build_id.empty()) state->file.reset();
   if (state->mapping) {
     // The ends hold the program headers and, as a rule, the section headers.
     const size_t size = std::min<size_t>(bytes.size(), 512);
@@ -262,8 +279,15 @@ const std::string& ElfFile::content_id() const {
 }
 
 bool ElfFile::was_overwritten() const {
-  return std::any_of(state_->witnesses.begin(), state_->witnesses.end(),
-                     [](const auto& witness) { return as_text(witness.first) != witness.second; });
+  State& state = *state_;
+  const auto differs = [](const auto& witness) { return as_text(witness.first) != witness.second; };
+  if (std::ranges::any_of(state.witnesses, differs)) state.was_overwritten = true;
+  if (const uint64_t changed = state.file ? change_time(state.file) : 0;
+      state.file && !state.was_overwritten && changed != state.changed_ns) {
+    if (content_id() != hash_content(*this)) state.was_overwritten = true;
+    state.changed_ns = changed;
+  }
+  return state.was_overwritten;
 }
 
 std::optional<Segment> ElfFile::program_header(uint32_t type) const {

@@ -60,7 +60,8 @@ class ElfFile {
   bool is_relocatable() const;
   // What is wrong with a file that could be opened all the same, or empty.
   const std::string& damage() const;
-  // Whether the file was truncated or overwritten in place since it was opened. Cheap.
+  // Whether the file was truncated or overwritten in place since it was opened; or, with no build ID, since
+  // content_id(). Cheap.
   bool was_overwritten() const;
 
   // The PT_LOAD segments; see base/segment.h.

@@ -96,6 +96,7 @@ struct Loss {
   uint64_t throttles = 0;      // times that the kernel paused sampling
   // Mapping and process events may be missing from here on; their count comes later, if at all.
   bool suspected = false;
+  uint64_t programs = 0;  // that could not be followed past their exec, as set-user-ID ones
 };
 
 // Kernel code that appears or goes.

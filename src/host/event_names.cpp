@@ -17,14 +17,16 @@ namespace {
 
 using EventSpecs = std::vector<EventSpec>;
 
-// A comma between slashes separates the terms of one event.
+// A comma between slashes separates the terms of one event, and one between braces the members of a group.
 std::vector<std::string_view> split_event_list(std::string_view list) {
   std::vector<std::string_view> events;
   bool in_terms = false;
+  bool in_group = false;
   size_t start = 0;
   for (size_t at = 0; at <= list.size(); ++at) {
     if (at < list.size() && list[at] == '/') in_terms = !in_terms;
-    if (at < list.size() && (in_terms || list[at] != ',')) continue;
+    if (at < list.size() && (list[at] == '{' || list[at] == '}')) in_group = list[at] == '{';
+    if (at < list.size() && (in_terms || in_group || list[at] != ',')) continue;
     const std::string_view event = trim(list.substr(start, at - start));
     if (!event.empty()) events.push_back(event);
     start = at + 1;
@@ -122,6 +124,25 @@ Result<EventSpecs> find_events(const std::string& name, const EventSources& sour
   return alone(std::move(*event));
 }
 
+Result<void> add_events(std::string_view text, std::string_view group_modifiers, uint32_t group,
+                        const EventSources& sources, EventSpecs& events) {
+  const size_t end = find_modifiers(text);
+  std::string modifiers(text.substr(end));
+  modifiers +=
+      modifiers.empty() ? group_modifiers : group_modifiers.substr(group_modifiers.starts_with(':') ? 1 : 0);
+  if (!are_modifiers(modifiers)) return unknown_modifier(std::string(text.substr(0, end)) + modifiers);
+  LOCUS_ASSIGN(EventSpecs found, find_events(std::string(text.substr(0, end)), sources));
+  for (EventSpec& event : found) {
+    apply_modifiers(modifiers, event);
+    event.group = group;
+    const auto is_same = [&](const EventSpec& other) {
+      return other.name == event.name && other.group == group;
+    };
+    if (std::ranges::none_of(events, is_same)) events.push_back(std::move(event));
+  }
+  return {};
+}
+
 }  // namespace
 
 bool EventSpec::is_clock() const {
@@ -133,6 +154,10 @@ bool EventSpec::is_generic_hardware() const {
   return type == PERF_TYPE_HARDWARE || type == PERF_TYPE_HW_CACHE;
 }
 
+bool EventSpec::is_for_any_core() const {
+  return is_generic_hardware() || (type == PERF_TYPE_RAW && cpus.empty());
+}
+
 bool EventSpec::is_only_in_kernel() const {
   return type == PERF_TYPE_SOFTWARE &&
          (config == PERF_COUNT_SW_CONTEXT_SWITCHES || config == PERF_COUNT_SW_CPU_MIGRATIONS);
@@ -141,16 +166,19 @@ bool EventSpec::is_only_in_kernel() const {
 Result<std::vector<EventSpec>> parse_events(const std::vector<std::string>& arguments,
                                             const EventSources& sources) {
   EventSpecs events;
+  uint32_t groups = 0;
   for (const std::string& argument : arguments) {
     for (const std::string_view text : split_event_list(argument)) {
-      const size_t end = find_modifiers(text);
-      if (!are_modifiers(text.substr(end))) return unknown_modifier(text);
-      LOCUS_ASSIGN(EventSpecs found, find_events(std::string(text.substr(0, end)), sources));
-      for (EventSpec& event : found) {
-        apply_modifiers(text.substr(end), event);
-        const auto is_same = [&](const EventSpec& other) { return other.name == event.name; };
-        if (std::none_of(events.begin(), events.end(), is_same)) events.push_back(std::move(event));
+      if (text.find_first_of("{}") == std::string_view::npos) {
+        LOCUS_TRY(add_events(text, "", 0, sources, events));
+        continue;
       }
+      const size_t close = text.find_first_of("{}", 1);
+      if (!text.starts_with('{') || close == std::string_view::npos || text[close] != '}')
+        return fail("the group '{}' should read {{EVENT,EVENT,...}}", text);
+      ++groups;
+      for (const std::string_view member : split_event_list(text.substr(1, close - 1)))
+        LOCUS_TRY(add_events(member, text.substr(close + 1), groups, sources, events));
     }
   }
   if (events.empty()) return fail("an event's name is missing");
@@ -182,14 +210,18 @@ std::vector<CoreType> hybrid_core_types(const std::string& devices) {
   return types;
 }
 
-uint64_t config_on_cpu(const EventSpec& event, int cpu, const std::vector<CoreType>& core_types) {
-  for (const CoreType& type : core_types) {
-    if (event.is_generic_hardware() &&
-        std::find(type.cpus.begin(), type.cpus.end(), cpu) != type.cpus.end()) {
-      return event.config | uint64_t{type.pmu_type} << 32U;
-    }
+const CoreType* core_type_of(int cpu, const std::vector<CoreType>& core_types) {
+  const auto found = std::ranges::find_if(
+      core_types, [&](const CoreType& type) { return std::ranges::count(type.cpus, cpu) > 0; });
+  return found == core_types.end() ? nullptr : &*found;
+}
+
+void select_core_type(const CoreType& core_type, perf_event_attr& attr) {
+  if (attr.type == PERF_TYPE_RAW) {
+    attr.type = core_type.pmu_type;
+  } else {
+    attr.config |= uint64_t{core_type.pmu_type} << 32U;
   }
-  return event.config;
 }
 
 }  // namespace locus::host

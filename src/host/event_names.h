@@ -28,10 +28,14 @@ struct EventSpec {
   // A count times `scale` is in `unit`.
   double scale = 1;
   std::string unit;
+  // The events of one group, as in {cycles,instructions}, get their counters together. 0 for none.
+  uint32_t group = 0;
 
   // Its periods are nanoseconds of CPU time.
   bool is_clock() const;
   bool is_generic_hardware() const;
+  // Each kind of core has its own PMU for it.
+  bool is_for_any_core() const;
   // It never happens while user code runs.
   bool is_only_in_kernel() const;
 };
@@ -42,7 +46,7 @@ struct EventSources {
   std::vector<std::string> tracing = {"/sys/kernel/tracing", "/sys/kernel/debug/tracing"};
 };
 
-// Each argument may list several, as in "cycles:u,page-faults".
+// Each argument may list several, as in "cycles:u,page-faults" or "{cycles,instructions}:u".
 Result<std::vector<EventSpec>> parse_events(const std::vector<std::string>& arguments,
                                             const EventSources& sources = {});
 
@@ -57,7 +61,10 @@ struct CoreType {
 
 // Empty unless the machine has several.
 std::vector<CoreType> hybrid_core_types(const std::string& devices = "/sys/bus/event_source/devices");
-// perf_event_attr.config for one CPU: a generic hardware event names that core's PMU in its top half.
-uint64_t config_on_cpu(const EventSpec& event, int cpu, const std::vector<CoreType>& core_types);
+// Null if the CPU is of none of them.
+const CoreType* core_type_of(int cpu, const std::vector<CoreType>& core_types);
+// Turns an event that is for any core into that of one kind. A raw event takes the PMU's type, and a generic
+// one has that in the top half of its config.
+void select_core_type(const CoreType& core_type, perf_event_attr& attr);
 
 }  // namespace locus::host

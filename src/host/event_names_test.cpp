@@ -110,9 +110,13 @@ TEST(EventNames, EachCoreOfAHybridCpuGetsItsOwnPmu) {
   devices.write("uncore/cpumask", "0\n");
   const auto cores = hybrid_core_types(devices.path());
   const auto events = parse_events({"instructions,page-faults"}).value();
-  EXPECT_EQ(config_on_cpu(events[0], 3, cores), 0x400000001U);
-  EXPECT_EQ(config_on_cpu(events[0], 7, cores), 0xa00000001U);
-  EXPECT_EQ(config_on_cpu(events[1], 7, cores), PERF_COUNT_SW_PAGE_FAULTS);
+  for (const auto& [cpu, config] : {std::pair(3, 0x400000001U), {7, 0xa00000001U}}) {
+    perf_event_attr attr{};
+    select_event(events[0], true, attr);
+    select_core_type(*core_type_of(cpu, cores), attr);
+    EXPECT_EQ(attr.config, config);
+  }
+  EXPECT_FALSE(events[1].is_for_any_core());
 }
 
 TEST(Permissions, ADenialNamesWhatIsAtFault) {

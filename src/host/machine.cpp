@@ -8,6 +8,7 @@
 
 #include <numeric>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -45,6 +46,21 @@ std::vector<int> online_cpus() {
   return cpus;
 }
 
+std::map<int, uint64_t> busy_time_by_cpu() {
+  enum { kIdle = 3, kWaitingForDisk = 4, kStolen = 7 };  // the columns of a line, after its name
+  std::map<int, uint64_t> busy;
+  const std::string text = read_file("/proc/stat").value_or("");
+  for (std::string_view line : split(text, '\n')) {
+    const std::string_view name = take_word(line);
+    const auto cpu = name.starts_with("cpu") ? parse_number<int>(name.substr(3)) : std::nullopt;
+    for (int column = 0; cpu && column < kStolen; ++column) {
+      const uint64_t ticks = parse_number(take_word(line)).value_or(0);
+      if (column != kIdle && column != kWaitingForDisk) busy[*cpu] += ticks_to_ns(ticks);
+    }
+  }
+  return busy;
+}
+
 std::optional<int64_t> read_sysctl(std::string_view name) {
   return parse_number<int64_t>(trim(read_file(fmt::format("/proc/sys/{}", name)).value_or("")));
 }
@@ -57,12 +73,18 @@ bool in_child_pid_namespace() {
 
 bool proc_is_ours() { return read_link("/proc/self").value_or("") == std::to_string(getpid()); }
 
-void raise_descriptor_limit() {
+Result<void> raise_descriptor_limit(size_t for_events) {
+  constexpr size_t kForFiles = 32;
   const auto most = static_cast<rlim_t>(read_sysctl("fs/nr_open").value_or(1 << 20));
   rlimit limit{most, most};
-  if (setrlimit(RLIMIT_NOFILE, &limit) == 0 || getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  if (setrlimit(RLIMIT_NOFILE, &limit) == 0 || getrlimit(RLIMIT_NOFILE, &limit) != 0) return {};
   limit.rlim_cur = limit.rlim_max;
   setrlimit(RLIMIT_NOFILE, &limit);
+  if (limit.rlim_max >= kForFiles + for_events) return {};
+  return Failure(Error{fmt::format("too many open files: RLIMIT_NOFILE allows {}, and this needs {}\n"
+                                   "Raise the hard limit with 'ulimit -n'",
+                                   limit.rlim_max, kForFiles + for_events),
+                       EMFILE});
 }
 
 }  // namespace locus::host

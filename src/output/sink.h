@@ -1,6 +1,7 @@
 // Where output goes: stdout, or a file that appears whole or not at all.
 #pragma once
 
+#include <functional>
 #include <iterator>
 #include <optional>
 
@@ -34,15 +35,6 @@ class Sink {
   std::string buffer_;
   std::optional<Error> error_;
 };
-
-// Has `fill` write a new file, which takes the place of `path` only if all went well. A file that is
-// there keeps its permissions, and a symlink stays one; a device or pipe is written in place.
-Result<void> replace_file(const std::string& path, unsigned mode,
-                          const std::function<Result<void>(UniqueFd)>& fill);
-
-// The same for a directory, which `fill` is given the path of. Only an empty one is replaced.
-Result<void> create_directory(const std::string& path,
-                              const std::function<Result<void>(const std::string&)>& fill);
 
 // Like replace_file(), through a Sink. A path of "" or "-" is stdout.
 Result<void> write_output(const std::string& path, const std::function<Result<void>(Sink&)>& fill);

@@ -44,7 +44,10 @@ class SummaryText {
     losses();
     for (const query::EventSummary& event : summary_.events) stacks(event, in_full);
     for (const query::EventSummary& event : summary_.events) names(event, in_full);
-    for (const std::string& note : summary_.notes) line("Note", note);
+    for (const std::string& note : summary_.notes) {
+      std::string_view label = "Note";
+      for (const std::string_view part : split(note, '\n')) line(std::exchange(label, ""), std::string(part));
+    }
   }
 
  private:
@@ -96,7 +99,9 @@ class SummaryText {
 
   std::string_view why_empty() const {
     const profile::Counters& counters = summary_.counters;
-    if (counters.lost + counters.outside > 0 || counters.unsampled_ns > 10 * kMillisecond) return "";
+    if (counters.lost + counters.outside + counters.closed_programs > 0 ||
+        counters.unsampled_ns > 10 * kMillisecond)
+      return "";
     return clock() != nullptr
                ? ": its target hardly ran. Record for longer, or at a higher rate (-F)"
                : ": its events hardly occurred. Record for longer, or with a shorter period (-c)";

@@ -18,34 +18,29 @@ namespace {
 
 constexpr std::string_view kChildPrefix = "locus-record-";
 
-struct Hierarchy {
-  std::string mount_point;
-  std::string root;  // the cgroup that is mounted there
-  bool is_v1 = false;
-};
-
 bool lists_perf_event(std::string_view options) {
   const std::vector<std::string_view> names = split(options, ',');
   return std::find(names.begin(), names.end(), "perf_event") != names.end();
 }
 
-Result<Hierarchy> find_hierarchy() {
-  LOCUS_ASSIGN(const std::string mounts, read_file("/proc/self/mountinfo"));
-  std::optional<Hierarchy> unified;
-  for (const std::string_view line : split(mounts, '\n')) {
-    const std::vector<std::string_view> words = split(line, ' ');
-    const auto dash = std::find(words.begin(), words.end(), "-");
-    if (words.size() < 5 || words.end() - dash < 3) continue;
-    const Hierarchy hierarchy{std::string(words[4]), std::string(words[3]), dash[1] == "cgroup"};
-    if (hierarchy.is_v1 && lists_perf_event(words.back())) return hierarchy;
-    if (dash[1] == "cgroup2" && !unified) unified = hierarchy;
+// In mountinfo, a space is "\040".
+std::string without_escapes(std::string_view path) {
+  std::string plain;
+  while (!path.empty()) {
+    const auto code =
+        path.size() >= 4 && path[0] == '\\' ? parse_number<uint8_t>(path.substr(1, 3), 8) : std::nullopt;
+    plain += code ? static_cast<char>(*code) : path[0];
+    path.remove_prefix(code ? 4 : 1);
   }
-  if (!unified) return fail("neither cgroup2 nor the perf_event cgroup controller is mounted");
-  return *unified;
+  return plain;
+}
+
+Result<CgroupHierarchy> find_hierarchy() {
+  return read_file("/proc/self/mountinfo").and_then(parse_cgroup_hierarchy);
 }
 
 Result<std::string> own_cgroup_directory() {
-  LOCUS_ASSIGN(const Hierarchy hierarchy, find_hierarchy());
+  LOCUS_ASSIGN(const CgroupHierarchy hierarchy, find_hierarchy());
   LOCUS_ASSIGN(const std::string memberships, read_file("/proc/self/cgroup"));
   for (std::string_view line : split(memberships, '\n')) {
     line.remove_prefix(line.find(':') + 1);
@@ -104,8 +99,23 @@ UniqueFd lock_cgroup(const std::string& directory) {
 
 }  // namespace
 
+Result<CgroupHierarchy> parse_cgroup_hierarchy(std::string_view mounts) {
+  std::optional<CgroupHierarchy> unified;
+  for (const std::string_view line : split(mounts, '\n')) {
+    const std::vector<std::string_view> words = split(line, ' ');
+    const auto dash = std::find(words.begin(), words.end(), "-");
+    if (words.size() < 5 || words.end() - dash < 3) continue;
+    const CgroupHierarchy hierarchy{without_escapes(words[4]), without_escapes(words[3]),
+                                    dash[1] == "cgroup"};
+    if (hierarchy.is_v1 && lists_perf_event(words.back())) return hierarchy;
+    if (dash[1] == "cgroup2" && !unified) unified = hierarchy;
+  }
+  if (!unified) return fail("neither cgroup2 nor the perf_event cgroup controller is mounted");
+  return *unified;
+}
+
 Result<UniqueFd> open_cgroup(const std::string& directory) {
-  LOCUS_ASSIGN(const Hierarchy hierarchy, find_hierarchy());
+  LOCUS_ASSIGN(const CgroupHierarchy hierarchy, find_hierarchy());
   const std::string remedy = fmt::format("Give a directory below {}", hierarchy.mount_point);
   auto cgroup = open_file(directory, O_RDONLY | O_DIRECTORY);
   if (!cgroup) return fail("{} is not a cgroup ({})\n{}", directory, cgroup.error().message, remedy);
@@ -126,7 +136,7 @@ Result<UniqueFd> open_cgroup(const std::string& directory) {
 }
 
 Result<std::string> find_container_cgroup(const std::string& id) {
-  LOCUS_ASSIGN(const Hierarchy hierarchy, find_hierarchy());
+  LOCUS_ASSIGN(const CgroupHierarchy hierarchy, find_hierarchy());
   std::string found;
   std::string found_id;
   std::string rival_id;
@@ -161,6 +171,13 @@ std::vector<int32_t> processes_in_cgroup(const std::string& directory) {
     }
   }
   return pids;
+}
+
+std::optional<uint64_t> cgroup_cpu_time(const std::string& directory) {
+  const std::string text = read_file(directory + "/cpu.stat").value_or("");
+  std::string_view line = std::string_view(text).substr(0, text.find('\n'));
+  const auto microseconds = take_word(line) == "usage_usec" ? parse_number(take_word(line)) : std::nullopt;
+  return microseconds ? std::optional(*microseconds * 1000) : std::nullopt;
 }
 
 Result<ChildCgroup> ChildCgroup::create() {

@@ -2,6 +2,7 @@
 // mounted as version 1.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,12 +10,23 @@
 
 namespace locus::process {
 
+struct CgroupHierarchy {
+  std::string mount_point;
+  std::string root;  // the cgroup that is mounted there
+  bool is_v1 = false;
+};
+// From the text of /proc/PID/mountinfo.
+Result<CgroupHierarchy> parse_cgroup_hierarchy(std::string_view mounts);
+
 // Opens a cgroup's directory, or says why it is not one that perf events can follow.
 Result<UniqueFd> open_cgroup(const std::string& directory);
 // The directory of the container whose ID starts with `id`.
 Result<std::string> find_container_cgroup(const std::string& id);
 // The processes in a cgroup and below it, of those that our PID namespace can see.
 std::vector<int32_t> processes_in_cgroup(const std::string& directory);
+
+// What the cgroup and those below it have used. Empty in version 1.
+std::optional<uint64_t> cgroup_cpu_time(const std::string& directory);
 
 // A cgroup below our own, for one launched command. It is locked while it is in use, which is how a
 // later recorder knows one that was left behind.

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "process/mapping_path.h"
+#include "process/proc_fs.h"
 
 namespace locus::process {
 namespace {
@@ -25,16 +26,14 @@ std::vector<T> status_numbers(std::string_view status, std::string_view key, int
 }  // namespace
 
 Result<uint64_t> read_start_time(int32_t id) {
-  constexpr size_t kStartTimeField = 19;  // counted from the one after the name
-  LOCUS_ASSIGN(const std::string text, read_file(fmt::format("/proc/{}/stat", id)));
-  const auto fields = split(std::string_view(text).substr(text.rfind(')') + 1), ' ');
-  const auto ticks = fields.size() > kStartTimeField ? parse_number(fields[kStartTimeField]) : std::nullopt;
-  if (!ticks) return fail("the start of process {} is unknown", id);
-  const uint64_t since_boot = *ticks * (kSecond / static_cast<uint64_t>(sysconf(_SC_CLK_TCK)));
+  LOCUS_ASSIGN(const Account account, read_account(id));
+  const uint64_t since_boot = ticks_to_ns(account.start_ticks);
   // In this order, a delay between the two can only make the result earlier.
   const uint64_t awake = now_ns();
-  const uint64_t asleep = now_ns(CLOCK_BOOTTIME) - awake;
-  return since_boot - std::min(since_boot, asleep);
+  const uint64_t boot_time = now_ns(CLOCK_BOOTTIME);
+  // /proc gives it on our own CLOCK_BOOTTIME, which sleep and a time namespace move either way.
+  const uint64_t age = boot_time - since_boot;
+  return awake - std::min(awake, age);
 }
 
 Result<void> confirm(const Sighted& thread) {

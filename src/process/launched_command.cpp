@@ -49,8 +49,23 @@ uint64_t timeval_ns(const timeval& time) {
 
 uint64_t cpu_time_ns(const rusage& usage) { return timeval_ns(usage.ru_utime) + timeval_ns(usage.ru_stime); }
 
+int exit_status_of(int wait_status) {
+  return WIFSIGNALED(wait_status) ? kKilledBase + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
+Failure out_of_tasks(std::string_view what) {
+  rlimit tasks{};
+  getrlimit(RLIMIT_NPROC, &tasks);
+  const bool may_apply = getuid() != 0 && tasks.rlim_cur != RLIM_INFINITY;
+  return fail("cannot start {}: there are too many processes and threads\n{}", what,
+              may_apply ? fmt::format("RLIMIT_NPROC allows this user {}: raise it with 'ulimit -u', or else "
+                                      "the cgroup's pids.max",
+                                      tasks.rlim_cur)
+                        : "Raise the cgroup's pids.max, or kernel.threads-max");
+}
+
 Result<LaunchedCommand> LaunchedCommand::prepare(const std::vector<std::string>& arguments,
-                                                 const sigset_t& signal_mask) {
+                                                 const sigset_t& signal_mask, int output) {
   LOCUS_ASSIGN(Pipe gate, make_pipe());
   LOCUS_ASSIGN(Pipe exec_error, make_pipe());
   std::vector<char*> argv;
@@ -60,10 +75,13 @@ Result<LaunchedCommand> LaunchedCommand::prepare(const std::vector<std::string>&
 
   LaunchedCommand command;
   command.program_ = arguments.at(0);
+  command.has_terminal_input_ = tcgetpgrp(STDIN_FILENO) >= 0;
   command.pid_ = fork();
-  if (command.pid_ < 0) return fail_errno("cannot start {}", command.program_);
+  if (command.pid_ < 0)
+    return errno == EAGAIN ? out_of_tasks(command.program_) : fail_errno("cannot start {}", command.program_);
   if (command.pid_ == 0) {
     gate.write_end.reset();
+    dup2(output, STDOUT_FILENO);
     run_child(argv, signal_mask, gate.read_end.get(), exec_error.write_end.get());
   }
   // With SIGCHLD ignored, the kernel would discard the exit status.
@@ -111,7 +129,7 @@ bool LaunchedCommand::reap(bool block) {
 }
 
 void LaunchedCommand::set_ended(int wait_status, uint64_t cpu_time_ns) {
-  status_ = WIFSIGNALED(wait_status) ? kKilledBase + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+  status_ = exit_status_of(wait_status);
   cpu_time_ns_ = cpu_time_ns;
 }
 

@@ -15,12 +15,16 @@ namespace locus::process {
 
 // User and system time together.
 uint64_t cpu_time_ns(const rusage& usage);
+// As a shell gives it: the exit status, or 128 plus the signal that killed it.
+int exit_status_of(int wait_status);
+// The error of a fork or a new thread that failed with EAGAIN.
+Failure out_of_tasks(std::string_view what);
 
 class LaunchedCommand {
  public:
-  // Call this before any thread is started. The command gets `signal_mask`.
+  // Call this before any thread is started. The command gets `signal_mask`, and `output` as its stdout.
   static Result<LaunchedCommand> prepare(const std::vector<std::string>& arguments,
-                                         const sigset_t& signal_mask);
+                                         const sigset_t& signal_mask, int output);
   LaunchedCommand(LaunchedCommand&&) = default;
   LaunchedCommand& operator=(LaunchedCommand&&) = default;
   // A command that was never released ends without having run. One that was, runs on.
@@ -28,6 +32,7 @@ class LaunchedCommand {
 
   int32_t pid() const { return pid_; }
   const std::string& program() const { return program_; }
+  bool has_terminal_input() const { return has_terminal_input_; }
 
   // Lets it exec, and returns at once.
   void release();
@@ -56,6 +61,7 @@ class LaunchedCommand {
   std::optional<int> status_;
   uint64_t cpu_time_ns_ = 0;
   bool engine_waits_ = false;
+  bool has_terminal_input_ = false;
 };
 
 }  // namespace locus::process

@@ -33,9 +33,13 @@ uint64_t unix_time_of(const events::Map& map) { return now_ns(CLOCK_REALTIME) - 
 
 MappedFile with_version(UniqueFd file, const struct stat& status, const events::Map& map) {
   const uint64_t modified = to_ns(status.st_mtim);
+  const auto is_since_mapped = [&](uint64_t time) {
+    return time > unix_time_of(map) && time <= now_ns(CLOCK_REALTIME);
+  };
   return {std::move(file),
           {status.st_dev, status.st_ino, static_cast<uint64_t>(status.st_size), modified},
-          modified > unix_time_of(map) && modified <= now_ns(CLOCK_REALTIME)};
+          is_since_mapped(modified),
+          status.st_nlink > 0 && is_since_mapped(to_ns(status.st_ctim))};
 }
 
 class Verifier {

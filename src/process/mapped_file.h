@@ -27,6 +27,8 @@ struct MappedFile {
   FileVersion version;
   // Its content is no longer what the process saw.
   bool written_since_mapped = false;
+  // Its content, or only its name or mode.
+  bool changed_since_mapped = false;
 };
 
 class MappedFiles {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -138,6 +139,23 @@ CgroupInfo parse_cgroups(std::string_view text) {
 Result<std::vector<MapsEntry>> read_maps(int32_t id) { return read_proc(id, "maps").map(parse_maps); }
 
 Result<TaskStatus> read_status(int32_t id) { return read_proc(id, "status").map(parse_status); }
+
+Result<Account> read_account(int32_t id) {
+  // Counted from the field after the name.
+  enum { kChildrenUserTime = 13, kChildrenSystemTime = 14, kStartTime = 19 };
+  LOCUS_ASSIGN(const std::string text, read_file(fmt::format("/proc/{}/stat", id)));
+  const auto fields = split(std::string_view(text).substr(text.rfind(')') + 1), ' ');
+  if (fields.size() <= kStartTime) return fail("the start of process {} is unknown", id);
+  const auto number = [&](size_t field) { return parse_number(fields[field]).value_or(0); };
+  return Account{ticks_to_ns(number(kChildrenUserTime) + number(kChildrenSystemTime)), number(kStartTime)};
+}
+
+std::optional<uint64_t> read_cpu_time(int32_t pid) {
+  clockid_t clock = 0;
+  timespec time{};
+  if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) != 0) return std::nullopt;
+  return to_ns(time);
+}
 
 Result<CgroupInfo> read_cgroups(int32_t id) { return read_proc(id, "cgroup").map(parse_cgroups); }
 

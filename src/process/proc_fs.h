@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -40,6 +41,12 @@ struct TaskStatus {
   uint64_t ignored_signals = 0;
 };
 
+// From /proc/PID/stat.
+struct Account {
+  uint64_t children_ns = 0;  // the CPU time of those that it has waited for
+  uint64_t start_ticks = 0;  // on CLOCK_BOOTTIME
+};
+
 struct CgroupInfo {
   std::string path;       // in the unified hierarchy, else in the one that names a container
   std::string container;  // empty outside containers
@@ -54,11 +61,15 @@ std::string container_of_cgroup(std::string_view path);
 // These take a PID or a TID.
 Result<std::vector<MapsEntry>> read_maps(int32_t id);
 Result<TaskStatus> read_status(int32_t id);
+Result<Account> read_account(int32_t id);
 Result<CgroupInfo> read_cgroups(int32_t id);
 Result<std::vector<std::string>> read_command_line(int32_t id);
 Result<std::string> read_comm(int32_t id);
 // Returns how many bytes could be read.
 Result<size_t> read_memory(int32_t id, RuntimeAddress address, void* buffer, size_t size);
+
+// Of all its threads, past and present. Empty once it has been reaped.
+std::optional<uint64_t> read_cpu_time(int32_t pid);
 
 // In rising order.
 std::vector<int32_t> list_processes();

@@ -20,6 +20,7 @@ uint64_t Follower::table_bytes() const {
   add(profile_.strings, profile_.images, profile_.functions, profile_.source_frames, profile_.locations,
       profile_.stacks, profile_.processes, profile_.threads, profile_.mappings);
   for (const std::string& text : profile_.strings) bytes += text.size();
+  for (const MappingSet& set : profile_.mapping_sets) add(set);
   for (const Process& process : profile_.processes) {
     for (const std::string& word : process.command) bytes += sizeof(std::string) + word.size();
   }

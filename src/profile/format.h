@@ -46,6 +46,7 @@ enum class TableKind : uint8_t {
   details = 19,
   open_intervals = 20,
   closed_intervals = 21,
+  shared_mappings = 22,
 };
 
 // The first release reads FrameKind::managed as Java, so frames of other languages have a code of their own.

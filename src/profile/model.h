@@ -38,6 +38,7 @@ struct Counters {
   uint64_t duration_ns = 0;
   uint64_t unwound_in_kernel = 0;  // of the samples, those whose stack the bpf engine did not copy
   uint64_t exited_tasks = 0;       // each leaves part of a period unsampled
+  uint64_t closed_programs = 0;    // that the kernel took the events off, as it does at a set-user-ID exec
 };
 
 struct Label {
@@ -175,6 +176,8 @@ struct Process {
   std::string container;
   uint64_t start_ns = 0;
   uint64_t end_ns = kForever;
+  // Set if it has, for all its life, just the mappings that it was forked with.
+  uint32_t mapping_set = kNone;
 };
 
 // A thread under one name: a rename starts another.
@@ -194,6 +197,9 @@ struct Mapping {
   uint64_t start_ns = 0;
   uint64_t end_ns = kForever;  // kForever: as long as its process
 };
+
+// Mappings that forked processes share. They have no process or times of their own, and are never empty.
+using MappingSet = std::vector<Mapping>;
 
 // Something that is known of a sample, such as the reason for a wait or the type of an allocation.
 struct Attribute {
@@ -288,6 +294,7 @@ struct Profile {
   std::vector<Process> processes;
   std::vector<Thread> threads;
   std::vector<Mapping> mappings;
+  std::vector<MappingSet> mapping_sets;
   std::vector<Attribute> attributes;
   std::vector<SampleDetails> details;
   std::vector<Sample> samples;

@@ -1,11 +1,11 @@
 #include "profile/series_files.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 
 #include <algorithm>
 
 #include "base/clock.h"
+#include "base/output_file.h"
 #include "base/text.h"
 
 namespace locus::profile {
@@ -40,15 +40,6 @@ Result<std::vector<std::string>> list_series_files(const std::string& directory)
   std::erase_if(names, [](const std::string& name) { return !time_of_series_file(name); });
   std::sort(names.begin(), names.end());
   return names;
-}
-
-// On a file system without locks, readers only see the file as unfinished.
-void mark_as_being_written(const UniqueFd& file) { flock(file.get(), LOCK_EX | LOCK_NB); }
-
-bool is_being_written(const UniqueFd& file) {
-  if (flock(file.get(), LOCK_SH | LOCK_NB) != 0) return errno == EWOULDBLOCK;
-  flock(file.get(), LOCK_UN);
-  return false;
 }
 
 Result<UniqueFd> open_if_finished(const std::string& path) {

@@ -16,8 +16,6 @@ std::optional<uint64_t> time_of_series_file(std::string_view name);
 // The names of that form, oldest first.
 Result<std::vector<std::string>> list_series_files(const std::string& directory);
 
-void mark_as_being_written(const UniqueFd& file);
-bool is_being_written(const UniqueFd& file);
 // Follows no link. The descriptor is invalid while the recorder is writing the file.
 Result<UniqueFd> open_if_finished(const std::string& path);
 

@@ -64,7 +64,7 @@ bool TableDecoder::decode_table(uint64_t kind) {
     size_t row_size;
   };
   // In the order of TableKind.
-  static constexpr std::array<Known, 21> kTables = {{
+  static constexpr std::array<Known, 22> kTables = {{
       {&TableDecoder::recordings, sizeof(Recording)},
       {&TableDecoder::progress, sizeof(Counters)},
       {&TableDecoder::notes, sizeof(std::string)},
@@ -86,6 +86,7 @@ bool TableDecoder::decode_table(uint64_t kind) {
       {&TableDecoder::details, sizeof(SampleDetails)},
       {&TableDecoder::open_intervals, 2 * sizeof(Sample)},
       {&TableDecoder::closed_intervals, sizeof(uint64_t)},
+      {&TableDecoder::shared_mappings, sizeof(Mapping) + sizeof(MappingSet)},
   }};
   if (kind == 0 || kind > kTables.size()) return true;
   const Known& table = kTables[static_cast<size_t>(kind - 1)];
@@ -121,13 +122,14 @@ bool TableDecoder::recordings() {
 }
 
 bool TableDecoder::progress() {
-  auto [recording, finished, duration, lost, lost_records, throttles, outside, unsampled, in_kernel, exited] =
-      columns<10>();
+  auto [recording, finished, duration, lost, lost_records, throttles, outside, unsampled, in_kernel, exited,
+        closed] = columns<11>();
   for (uint64_t row = 0; row < rows_; ++row) {
     const uint64_t id = recording.number();
     const bool is_finished = finished.number() != 0;
-    const Counters counters{lost.number(),      lost_records.number(), throttles.number(), outside.number(),
-                            unsampled.number(), duration.number(),     in_kernel.number(), exited.number()};
+    const Counters counters{lost.number(),      lost_records.number(), throttles.number(),
+                            outside.number(),   unsampled.number(),    duration.number(),
+                            in_kernel.number(), exited.number(),       closed.number()};
     if (!columns_ok() || id >= profile_.recordings.size()) return false;
     profile_.recordings[id].counters = counters;
     profile_.recordings[id].finished = is_finished;
@@ -184,8 +186,8 @@ bool TableDecoder::images() {
 }
 
 bool TableDecoder::processes() {
-  auto [ids, recording, pid, inner_pid, parent_pid, name, command, cgroup, container, start, lifetime] =
-      columns<11>();
+  auto [ids, recording, pid, inner_pid, parent_pid, name, command, cgroup, container, start, lifetime,
+        mapping_set] = columns<12>();
   for (uint64_t row = 0; row < rows_; ++row) {
     const uint64_t id = ids.delta();
     const uint64_t owner = recording.number();
@@ -199,7 +201,11 @@ bool TableDecoder::processes() {
     process.container = container.text();
     process.start_ns = start.delta();
     process.end_ns = decode_end(process.start_ns, lifetime.number());
-    if (!columns_ok() || owner >= profile_.recordings.size() || id > profile_.processes.size()) return false;
+    const uint64_t set = mapping_set.number();
+    if (!columns_ok() || owner >= profile_.recordings.size() || id > profile_.processes.size() ||
+        set > profile_.mapping_sets.size())
+      return false;
+    process.mapping_set = static_cast<uint32_t>(set - 1);
     if (id == profile_.processes.size()) profile_.processes.emplace_back();
     profile_.processes[id] = std::move(process);
   }
@@ -228,6 +234,20 @@ bool TableDecoder::mappings() {
     mapping.end_ns = decode_end(mapping.start_ns, lifetime.number());
     if (!columns_ok() || owner >= profile_.processes.size() || mapped >= profile_.images.size()) return false;
     profile_.mappings.push_back(mapping);
+  }
+  return true;
+}
+
+bool TableDecoder::shared_mappings() {
+  auto [set, image, address, length, offset] = columns<5>();
+  for (uint64_t row = 0; row < rows_; ++row) {
+    const uint64_t id = set.delta();
+    const uint64_t mapped = image.delta();
+    const Mapping mapping{kNone, static_cast<ImageId>(mapped), RuntimeAddress(address.delta()),
+                          length.number(), FileOffset(offset.number())};
+    if (!columns_ok() || id > profile_.mapping_sets.size() || mapped >= profile_.images.size()) return false;
+    if (id == profile_.mapping_sets.size()) profile_.mapping_sets.emplace_back();
+    profile_.mapping_sets[id].push_back(mapping);
   }
   return true;
 }

@@ -36,6 +36,7 @@ Result<void> write_profile(const Profile& profile, UniqueFd file, const std::str
   for (const Recording& recording : profile.recordings) writer.add_recording(recording);
   for (const Event& event : profile.events) writer.add_event(event);
   for (const Image& image : profile.images) writer.add_image(image);
+  for (const MappingSet& set : profile.mapping_sets) writer.add_mapping_set(set);
   for (const Process& process : profile.processes) writer.add_process(process);
   for (const Thread& thread : profile.threads) writer.add_thread(thread);
   for (const Mapping& mapping : profile.mappings) writer.add_mapping(mapping);

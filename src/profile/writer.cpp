@@ -40,6 +40,7 @@ struct Writer::State {
   uint32_t process_count = 0;
   uint32_t thread_count = 0;
   uint32_t mapping_count = 0;
+  uint32_t set_count = 0;
   uint32_t block_count = 0;
   uint32_t details_count = 0;
   uint32_t interval_count = 0;
@@ -51,14 +52,15 @@ struct Writer::State {
   uint64_t highest_stack = 0;
 
   TableWriter<TableKind::recordings, 15> recordings;
-  TableWriter<TableKind::progress, 10> progress;
+  TableWriter<TableKind::progress, 11> progress;
   TableWriter<TableKind::notes, 2> notes;
   TableWriter<TableKind::events, 6> events;
   TableWriter<TableKind::images, 7> images;
-  TableWriter<TableKind::processes, 11> processes;
+  TableWriter<TableKind::processes, 12> processes;
   TableWriter<TableKind::threads, 4> threads;
   TableWriter<TableKind::mappings, 7> mappings;
   TableWriter<TableKind::mapping_ends, 2> mapping_ends;
+  TableWriter<TableKind::shared_mappings, 5> shared_mappings;
   CodeEncoder code;
   StackEncoder stacks;
   TableWriter<TableKind::details, 7> details;
@@ -73,8 +75,8 @@ struct Writer::State {
 void Writer::State::encode_progress() {
   if (!progress_changed || recording_count == 0) return;
   progress_changed = false;
-  auto& [recording, done, duration, lost, lost_records, throttles, outside, unsampled, in_kernel, exited] =
-      progress.add_row();
+  auto& [recording, done, duration, lost, lost_records, throttles, outside, unsampled, in_kernel, exited,
+         closed_programs] = progress.add_row();
   recording.number(recording_count - 1);
   done.number(finished ? 1 : 0);
   duration.number(counters.duration_ns);
@@ -85,6 +87,7 @@ void Writer::State::encode_progress() {
   unsampled.number(counters.unsampled_ns);
   in_kernel.number(counters.unwound_in_kernel);
   exited.number(counters.exited_tasks);
+  closed_programs.number(counters.closed_programs);
 }
 
 // A table comes after those that it refers to.
@@ -95,6 +98,7 @@ void Writer::State::end_chunk() {
   notes.move_to(out);
   events.move_to(out);
   images.move_to(out);
+  shared_mappings.move_to(out);
   processes.move_to(out);
   threads.move_to(out);
   mappings.move_to(out);
@@ -200,8 +204,8 @@ ProcessId Writer::add_process(const Process& process) {
 }
 
 void Writer::update_process(ProcessId id, const Process& process) {
-  auto& [ids, recording, pid, inner_pid, parent_pid, name, command, cgroup, container, start, lifetime] =
-      state_->processes.add_row();
+  auto& [ids, recording, pid, inner_pid, parent_pid, name, command, cgroup, container, start, lifetime,
+         mapping_set] = state_->processes.add_row();
   ids.delta(id);
   recording.number(process.recording);
   pid.delta(static_cast<uint32_t>(process.pid));
@@ -218,6 +222,7 @@ void Writer::update_process(ProcessId id, const Process& process) {
   container.text(process.container);
   start.delta(process.start_ns);
   lifetime.number(encode_end(process.start_ns, process.end_ns));
+  mapping_set.number(plus_one(process.mapping_set));
   state_->count(size);
 }
 
@@ -242,6 +247,19 @@ MappingId Writer::add_mapping(const Mapping& mapping) {
   lifetime.number(encode_end(mapping.start_ns, mapping.end_ns));
   state_->count(kSmallRow);
   return state_->mapping_count++;
+}
+
+uint32_t Writer::add_mapping_set(const MappingSet& set) {
+  for (const Mapping& mapping : set) {
+    auto& [id, image, address, length, offset] = state_->shared_mappings.add_row();
+    id.delta(state_->set_count);
+    image.delta(mapping.image);
+    address.delta(mapping.start.value);
+    length.number(mapping.length);
+    offset.number(mapping.offset.value);
+    state_->count(kSmallRow);
+  }
+  return state_->set_count++;
 }
 
 void Writer::end_mapping(MappingId id, uint64_t end_ns) {

@@ -30,6 +30,7 @@ class Writer {
   ThreadId add_thread(const Thread& thread);
   MappingId add_mapping(const Mapping& mapping);
   void end_mapping(MappingId id, uint64_t end_ns);
+  uint32_t add_mapping_set(const MappingSet& set);
 
   // Always a new location: the caller knows which ones it has.
   LocationId add_location(ImageId image, FileOffset offset, bool is_return_address, FrameKind kind);

@@ -110,13 +110,16 @@ Advice explain_stack_end(StackEnd end, CutCause cut, const profile::Image* image
 
 std::vector<Advice> explain_unsampled(const profile::Counters& counters, uint64_t period_ns,
                                       bool is_user_only) {
+  if (counters.closed_programs > 0)
+    return {{"the kernel takes events off a set-user-ID or set-group-ID program",
+             "record as root, on the bpf engine"}};
   std::vector<Advice> causes;
   // A task that exits leaves up to a period unsampled, and on average half of one.
   const double at_exits = static_cast<double>(counters.exited_tasks) * static_cast<double>(period_ns);
   const auto unsampled = static_cast<double>(counters.unsampled_ns);
   if (at_exits >= unsampled / 2)
-    causes.push_back(
-        {"short tasks exit before their first sample", "record as root, or at a higher rate (-F)"});
+    causes.push_back({"short tasks exit before their first sample",
+                      "record as root, on the bpf engine or with --child-cgroup; or at a higher rate (-F)"});
   if (is_user_only && at_exits < unsampled)
     causes.push_back({"time in the kernel was not sampled", "record as root, and without :u"});
   return causes;

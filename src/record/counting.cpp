@@ -1,6 +1,7 @@
 #include "record/counting.h"
 
 #include <poll.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -23,7 +24,9 @@ class CountingRun {
 
   Result<RecordOutcome> run() {
     if (!subject_.command.empty()) {
-      LOCUS_ASSIGN(command_, process::LaunchedCommand::prepare(subject_.command, signals_.original_mask()));
+      LOCUS_ASSIGN(command_, process::LaunchedCommand::prepare(subject_.command, signals_.original_mask(),
+                                                               STDOUT_FILENO));
+      signals_.set_command(command_->pid());
     }
     LOCUS_ASSIGN(const capture::Target target, resolve_target(subject_, command_ ? &*command_ : nullptr));
     LOCUS_ASSIGN(counters_, capture::Counters::open(target, options_.cpus, options_.events, subject_.warn));
@@ -35,8 +38,8 @@ class CountingRun {
       if (const auto started = command_->wait_for_exec(); !started) outcome.launch_error = started.error();
     }
     if (!outcome.launch_error) LOCUS_TRY(count_until_done());
-    if (command_ && command_->reap(false)) outcome.command_status = command_->status();
-    if (command_ && !outcome.command_status) outcome.running_pid = command_->pid();
+    if (command_) outcome.take_state_of(*command_);
+    outcome.was_terminated = was_terminated_;
     return outcome;
   }
 
@@ -72,7 +75,9 @@ class CountingRun {
     const timespec timeout{static_cast<time_t>(wait / kSecond), static_cast<long>(wait % kSecond)};
     pollfd signalled{.fd = signals_.fd(), .events = POLLIN};
     ppoll(&signalled, 1, &timeout, nullptr);
-    if (signals_.read().stop) {
+    const StopSignals::Received received = signals_.read();
+    was_terminated_ |= received.terminate;
+    if (received.stop) {
       deadline_ = std::min(deadline_, now_ns() + (command_ && !stop_asked_ ? kCommandGrace : 0));
       stop_asked_ = true;
     }
@@ -89,6 +94,7 @@ class CountingRun {
   uint64_t last_reading_ = 0;
   uint64_t deadline_ = UINT64_MAX;
   bool stop_asked_ = false;
+  bool was_terminated_ = false;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include "capture/perf/event_attributes.h"
 #include "capture/perf/perf_engine.h"
 #include "capture/ptrace/ptrace_engine.h"
+#include "host/machine.h"
 
 namespace locus::record {
 namespace {
@@ -36,6 +37,10 @@ OpenedEngine fall_back_on_ptrace(const Error& denial, const capture::Target& tar
 
 OpenedEngine open_engine(const std::string& name, const capture::Target& target,
                          const capture::Sampling& sampling, const Warn& warn) {
+  // A CPU has two rings, and a few events besides the sampled ones.
+  const size_t for_events =
+      name == capture::kPtraceEngineName ? 0 : host::online_cpus().size() * (sampling.events.size() + 6);
+  LOCUS_TRY(host::raise_descriptor_limit(for_events));
   if (name == capture::kPtraceEngineName) return capture::make_ptrace_engine(target, sampling, warn);
   if (name != "perf") {
     OpenedEngine engine = capture::make_bpf_engine(target, sampling, warn);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/output_file.h"
 #include "capture/ptrace/ptrace_engine.h"
 #include "elf/debug_dirs.h"
 #include "host/machine.h"
@@ -12,8 +13,10 @@
 #include "process/proc_fs.h"
 #include "record/engines.h"
 #include "record/files/file_series.h"
-#include "record/files/output_file.h"
+#include "record/files/output_name.h"
+#include "record/running_command.h"
 #include "record/stop_signals.h"
+#include "record/unsampled_time.h"
 
 namespace locus::record {
 namespace {
@@ -61,15 +64,18 @@ class Recorder {
 
   Result<RecordOutcome> run() {
     if (!options_.command.empty()) {
-      LOCUS_ASSIGN(command_, process::LaunchedCommand::prepare(options_.command, signals_.original_mask()));
+      // The command's own output must not land in the profile.
+      const int output = is_standard_output(options_.output) ? STDERR_FILENO : STDOUT_FILENO;
+      LOCUS_ASSIGN(command_,
+                   process::LaunchedCommand::prepare(options_.command, signals_.original_mask(), output));
+      signals_.set_command(command_->pid());
     }
     LOCUS_ASSIGN(outcome_.path, expand_output_path(options_.output, command_ ? command_->pid() : getpid()));
     std::optional<OutputFile> file;
     if (options_.rotate_ns) {
       LOCUS_ASSIGN(series_, FileSeries::prepare(outcome_.path, *options_.rotate_ns, options_.keep));
     } else if (options_.output_fd < 0) {
-      LOCUS_ASSIGN(OutputFile prepared, OutputFile::prepare(outcome_.path));
-      file.emplace(std::move(prepared));
+      LOCUS_ASSIGN(file, OutputFile::prepare(outcome_.path, OutputFile::Use::recording, 0600));
     }
     LOCUS_TRY(
         set_up(file ? file->take_descriptor() : UniqueFd(fcntl(options_.output_fd, F_DUPFD_CLOEXEC, 0))));
@@ -98,6 +104,8 @@ class Recorder {
     LOCUS_ASSIGN(kernel_, KernelSpace::create(
                               {.vmlinux = options_.vmlinux, .debug_dirs = options_.debug_dirs}, warner));
     LOCUS_ASSIGN(engine_, open_engine(options_.engine, target, options_.sampling, warner));
+    is_family_ = target.is_family();
+    is_sampled_from_launch_ = target.command != nullptr && options_.delay_ns == 0;
     engine_takes_child_signal_ = engine_->name() == capture::kPtraceEngineName;
     if (engine_takes_child_signal_) signals_.leave_child_signal();
     is_sparse_ = engine_->sampling().is_sparse() && engine_->name() != capture::kPtraceEngineName;
@@ -136,10 +144,18 @@ class Recorder {
 
   void start_sampling() {
     engine_->start_sampling();
+    if (is_family_) unsampled_.begin(pipeline_->running_processes());
     sampling_ = true;
     const uint64_t now = now_ns();
     if (options_.duration_ns) deadline_ = std::min(deadline_, now + *options_.duration_ns);
     if (series_) series_->schedule(now, deadline_);
+  }
+
+  void count_unsampled_time() {
+    if (const auto cpu_time = engine_->cpu_time()) {
+      pipeline_->counters().unsampled_ns =
+          unsampled_.total(*cpu_time, is_sampled_from_launch_ ? command_->cpu_time_ns() : 0);
+    }
   }
 
   // Returns whether the command has ended.
@@ -148,6 +164,7 @@ class Recorder {
     if (received.stop)
       deadline_ = std::min(deadline_, now_ns() + (command_ && !stop_asked_ ? kGraceAfterStop : 0));
     stop_asked_ |= received.stop;
+    outcome_.was_terminated |= received.terminate;
     return received.child && command_ && command_->reap(false);
   }
 
@@ -157,10 +174,11 @@ class Recorder {
     uint64_t next_progress = 0;
     for (uint64_t now = now_ns(); now < deadline_; now = now_ns()) {
       if (!sampling_ && now >= sampling_time) start_sampling();
+      if (unsampled_.is_due(now)) unsampled_.update(pipeline_->running_processes(), *engine_);
       if (now >= next_flush) {
         next_flush = now + kFlushInterval;
         pipeline_->counters().duration_ns = now - start_time_;
-        pipeline_->counters().unsampled_ns = engine_->unsampled_ns();
+        count_unsampled_time();
         LOCUS_TRY(pipeline_->flush());
       }
       if (now >= next_progress) {
@@ -173,8 +191,8 @@ class Recorder {
         }
       }
       const uint64_t next_step = std::min(deadline_, sampling_ ? deadline_ : sampling_time);
-      const uint64_t longest_wait = is_sparse_                           ? kProgressInterval
-                                    : pipeline_->is_busy()               ? 0
+      const uint64_t longest_wait = pipeline_->is_busy()                 ? 0
+                                    : is_sparse_                         ? kProgressInterval
                                     : pipeline_->wants_samples_soon(now) ? kLongestWaitWhenPolling
                                                                          : kLongestWait;
       const bool signalled =
@@ -189,27 +207,28 @@ class Recorder {
 
   Result<RecordOutcome> conclude(Result<void> written) {
     pipeline_->counters().duration_ns = now_ns() - start_time_;
+    unsampled_.update(pipeline_->running_processes(), *engine_);
     engine_->stop(*pipeline_);
-    pipeline_->counters().unsampled_ns = engine_->unsampled_ns();
+    count_unsampled_time();
     engine_ = nullptr;
     if (written) written = pipeline_->finish();
-    if (!written) {
-      if (command_ && !stop_asked_ && !command_->reap(false)) {
-        options_.warn(fmt::format("{}\nRecording has stopped; the command runs on", written.error().message));
-        signals_.give_back();
-        command_->reap(true);
-      }
-      return fail(
-          "{}\nWhat was recorded before that can be read. Free some space, or name another place with -o "
-          "FILE",
-          written.error().message);
-    }
+    if (!written) return give_up(written.error());
     outcome_.tally = pipeline_->tally();
     outcome_.file_size = series_ ? series_->bytes_written() : writer_->bytes_written();
     if (series_) outcome_.file_count = series_->file_count();
-    if (command_ && command_->reap(false)) outcome_.command_status = command_->status();
-    if (command_ && !outcome_.command_status) outcome_.running_pid = command_->pid();
+    if (command_) outcome_.take_state_of(*command_);
     return outcome_;
+  }
+
+  Failure give_up(const Error& error) {
+    if (command_ && !command_->reap(false) && (!stop_asked_ || getpid() == 1)) {
+      options_.warn(fmt::format("{}\nRecording has stopped; the command runs on", error.message));
+      std::ignore = wait_for_command(command_->pid(), !command_->has_terminal_input());
+    }
+    if (error.code == kStalled || error.code == EPIPE) return Failure(error);
+    return fail(
+        "{}\nWhat was recorded before that can be read. Free some space, or name another place with -o FILE",
+        error.message);
   }
 
   const RecordOptions& options_;
@@ -223,15 +242,27 @@ class Recorder {
   std::unique_ptr<Pipeline> pipeline_;
   std::unique_ptr<capture::Engine> engine_;
   RecordOutcome outcome_;
+  UnsampledTime unsampled_;
   uint64_t start_time_ = 0;
   uint64_t deadline_ = UINT64_MAX;
   bool engine_takes_child_signal_ = false;
+  bool is_family_ = false;
+  bool is_sampled_from_launch_ = false;
   bool is_sparse_ = false;
   bool sampling_ = false;
   bool stop_asked_ = false;
 };
 
 }  // namespace
+
+void RecordOutcome::take_state_of(process::LaunchedCommand& command) {
+  has_terminal_input = command.has_terminal_input();
+  if (command.reap(false)) {
+    command_status = command.status();
+  } else {
+    running_pid = command.pid();
+  }
+}
 
 std::string describe_target(const RecordOptions& options) {
   if (options.all) return "all CPUs";
@@ -245,7 +276,10 @@ std::string describe_target(const RecordOptions& options) {
 }
 
 Result<capture::Target> resolve_target(const RecordOptions& options, process::LaunchedCommand* command) {
-  capture::Target target{.pids = options.pids, .cgroup = options.cgroup, .all = options.all};
+  capture::Target target{.pids = options.pids,
+                         .cgroup = options.cgroup,
+                         .all = options.all,
+                         .in_child_cgroup = options.in_child_cgroup};
   if (!options.container.empty()) {
     LOCUS_ASSIGN(target.cgroup, process::find_container_cgroup(options.container));
   }

@@ -22,6 +22,7 @@ struct RecordOptions {
   std::string cgroup;
   std::string container;
   bool all = false;
+  bool in_child_cgroup = false;
   uint64_t delay_ns = 0;
   std::optional<uint64_t> duration_ns;
   std::string vmlinux;
@@ -49,15 +50,22 @@ struct RecordOutcome {
   std::optional<int> command_status;
   // Set if the command outlives the recording.
   int32_t running_pid = 0;
+  // Its stdin is our terminal.
+  bool has_terminal_input = false;
+  // SIGTERM or SIGHUP has come.
+  bool was_terminated = false;
   // The command could not be run, and nothing was recorded.
   std::optional<Error> launch_error;
+
+  void take_state_of(process::LaunchedCommand& command);
 };
 
 // For people: a command line, "PID 7", "all CPUs".
 std::string describe_target(const RecordOptions& options);
 Result<capture::Target> resolve_target(const RecordOptions& options, process::LaunchedCommand* command);
 
-// Takes over SIGINT, SIGTERM and SIGHUP, which end the recording. Call it before any thread is started.
+// Takes over SIGINT, SIGQUIT, SIGTERM and SIGHUP, which end the recording. Call it before any thread is
+// started.
 Result<RecordOutcome> record(const RecordOptions& options);
 
 }  // namespace locus::record

@@ -64,17 +64,21 @@ class Runtime {
   // Only sets the tag: for frames of a chain that someone else walked.
   virtual void identify(unwind::Frame& frame) = 0;
   // Asked once for each address and tag, right after the walk that met it. A frame goes to the
-  // runtime that tagged it; one with no tag goes to all, and again whenever refresh() says so.
+  // runtime that tagged it; one with no tag goes to all, and again whenever take_renamed() says so.
   virtual std::optional<profile::Names> describe(const unwind::Frame& frame) = 0;
   // The function that holds a frame of the current sample, if its bounds are known.
   virtual std::optional<CodeExtent> extent_of(const unwind::Frame& frame) = 0;
-  // Called about once a second, and at the end. True if untagged frames, or this runtime's own, may now
-  // have other names.
+  // Reads a little more of what names its code, and returns whether more is waiting. Called about once a
+  // second, and again soon while it returns true.
   virtual bool refresh() { return false; }
+  // The code whose untagged frames, or those with this runtime's tags, may have other names since the last
+  // call.
+  virtual std::vector<CodeExtent> take_renamed() { return {}; }
   // No tag that was given so far will be asked about again.
   virtual void forget_tags() {}
-  // Called before the last refresh(): the process or the recording has ended.
-  virtual void finish() {}
+  // The process or the recording has ended, and only refreshing is left. Nothing but `addresses`, which are
+  // in rising order, will be asked about.
+  virtual void finish(const std::vector<RuntimeAddress>& /*addresses*/) {}
   // The runtime's name for the thread of the current sample, or "". Asked for every sample.
   virtual std::string_view thread_name(const events::Sample& /*sample*/) { return {}; }
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/output_file.h"
 #include "profile/reader.h"
 #include "profile/series_files.h"
 
@@ -43,7 +44,7 @@ Result<std::vector<ListedProfile>> list_profiles(const std::string& directory, c
       warn(first.error().message + "; leaving it out");
       continue;
     }
-    ListedProfile profile{path, {}, profile::is_being_written(*file)};
+    ListedProfile profile{path, {}, is_being_written(*file)};
     if (profile::time_of_series_file(name) && !first->series.empty()) {
       profile.part = *first;
       profile.span.begin = first->start_unix_ns + first->begin_ns;

@@ -79,6 +79,7 @@ class Joiner {
         id = known.try_emplace({recording, process.pid, process.start_ns, process.name}, id).first->second;
       if (id == profile_.processes.size()) profile_.processes.emplace_back(process).recording = recording;
       profile_.processes[id].end_ns = std::min(profile_.processes[id].end_ns, process.end_ns);
+      if (process.mapping_set == profile::kNone) profile_.processes[id].mapping_set = profile::kNone;
       process_ids_.push_back(id);
     }
 

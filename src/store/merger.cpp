@@ -10,9 +10,15 @@ uint32_t moved_by(uint32_t distance, uint32_t id) { return id == profile::kNone 
 void Merger::add_tasks(const profile::Profile& part, const IdMap& images) {
   const auto first_recording = static_cast<uint32_t>(merged_.recordings.size());
   const auto first_process = static_cast<uint32_t>(merged_.processes.size());
+  const auto first_set = static_cast<uint32_t>(merged_.mapping_sets.size());
+  for (const profile::MappingSet& set : part.mapping_sets) {
+    for (profile::Mapping& mapping : merged_.mapping_sets.emplace_back(set))
+      mapping.image = images[mapping.image];
+  }
   merged_.recordings.insert(merged_.recordings.end(), part.recordings.begin(), part.recordings.end());
   for (profile::Process process : part.processes) {
     process.recording += first_recording;
+    process.mapping_set = moved_by(first_set, process.mapping_set);
     merged_.processes.push_back(std::move(process));
   }
   for (const profile::Thread& thread : part.threads)

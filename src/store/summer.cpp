@@ -85,6 +85,7 @@ IdMap Summer::add_threads(const profile::Profile& part, const IdMap& events) {
     if (processes[owner] == kNone) {
       processes[owner] = static_cast<uint32_t>(summed_.processes.size());
       profile::Process& process = summed_.processes.emplace_back(part.processes[owner]);
+      process.mapping_set = kNone;
       process.recording += static_cast<uint32_t>(summed_.recordings.size());
     }
     summed_.threads.emplace_back(part.threads[id]).process = processes[owner];

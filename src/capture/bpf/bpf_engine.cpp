@@ -4,6 +4,7 @@
 #include <bpf/libbpf.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "capture/bpf/rule_store.h"
@@ -40,17 +41,19 @@ class BpfWalker final : public KernelWalker {
  public:
   ~BpfWalker() override {
     if (tables_ != nullptr) munmap(tables_, sizeof(KernelTables));
+    bpf_link__destroy(forks_);
     bpf_object__close(object_);
   }
 
-  Result<void> load() {
+  Result<void> load(bool can_filter) {
     const auto permissions = host::Permissions::current();
     if (!permissions.bpf || !permissions.perfmon) {
       return fail(
           "the bpf engine needs root, or CAP_BPF and CAP_PERFMON\nRun locus with sudo, or use --engine perf");
     }
     const arch::Arch* kernel = arch::from_name(host::this_machine().kernel_arch);
-    LOCUS_ASSIGN(const KernelSettings settings, settings_for(kernel));
+    LOCUS_ASSIGN(KernelSettings settings, settings_for(kernel));
+    settings.can_filter = can_filter;
     if (access("/sys/kernel/btf/vmlinux", R_OK) != 0) {
       return fail(
           "the bpf engine needs /sys/kernel/btf/vmlinux\n"
@@ -63,6 +66,7 @@ class BpfWalker final : public KernelWalker {
     if (object_ == nullptr || cpus <= 0 ||
         bpf_map__set_initial_value(map(".rodata"), &settings, sizeof settings) != 0 ||
         bpf_map__set_max_entries(map("walks"), static_cast<uint32_t>(cpus)) != 0 ||
+        bpf_program__set_autoload(find_program("on_fork"), can_filter) != 0 ||
         bpf_object__load(object_) != 0) {
       Failure failure = fail_errno("the kernel refused the bpf engine's program");
       failure.value().message +=
@@ -77,7 +81,7 @@ class BpfWalker final : public KernelWalker {
     return {};
   }
 
-  int program() const override { return bpf_program__fd(bpf_object__next_program(object_, nullptr)); }
+  int program() const override { return bpf_program__fd(find_program("on_sample")); }
   RuleSink& rules() override { return *rules_; }
   void on_replaced(int32_t pid, RuntimeAddress start, RuntimeAddress end) override {
     rules_->withdraw(pid, start, end);
@@ -87,6 +91,16 @@ class BpfWalker final : public KernelWalker {
     if (bpf_map_update_elem(bpf_map__fd(map("outputs")), &cpu, &event, BPF_ANY) != 0) {
       return fail_errno("cannot connect the bpf engine to CPU {}", cpu);
     }
+    return {};
+  }
+
+  Result<void> keep_only_family_of(int32_t pid) override {
+    const UniqueFd process(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+    const int key = process.get();
+    if (process && bpf_map_update_elem(bpf_map__fd(map("family")), &key, &pid, BPF_ANY) == 0)
+      forks_ = bpf_program__attach(find_program("on_fork"));
+    if (forks_ == nullptr) return fail_errno("cannot follow the forks of process {}", pid);
+    tables_->is_filtering = 1;
     return {};
   }
 
@@ -101,8 +115,12 @@ class BpfWalker final : public KernelWalker {
 
  private:
   bpf_map* map(const char* name) const { return bpf_object__find_map_by_name(object_, name); }
+  bpf_program* find_program(const char* name) const {
+    return bpf_object__find_program_by_name(object_, name);
+  }
 
   bpf_object* object_ = nullptr;
+  bpf_link* forks_ = nullptr;
   KernelTables* tables_ = nullptr;
   std::unique_ptr<RuleStore> rules_;
   std::vector<uint64_t> frames_;
@@ -110,14 +128,14 @@ class BpfWalker final : public KernelWalker {
 
 }  // namespace
 
-Result<void> check_bpf_engine() { return BpfWalker().load(); }
+Result<void> check_bpf_engine() { return BpfWalker().load(true); }
 
 Result<std::unique_ptr<Engine>> make_bpf_engine(const Target& target, const Sampling& sampling,
                                                 const Warn& warn) {
   if (sampling.call_graph != CallGraph::dwarf)
     return fail("the bpf engine always unwinds: leave out --call-graph, or use --engine perf");
   auto walker = std::make_unique<BpfWalker>();
-  LOCUS_TRY(walker->load());
+  LOCUS_TRY(walker->load(target.command != nullptr && !target.in_child_cgroup));
   return make_perf_engine(target, sampling, warn, std::move(walker));
 }
 

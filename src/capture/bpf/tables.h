@@ -57,8 +57,9 @@ struct KernelProcess {
 };
 
 struct KernelTables {
-  bpf_u64 epoch;       // odd while something is being taken away
-  bpf_u64 generation;  // of positions
+  bpf_u64 epoch;         // odd while something is being taken away
+  bpf_u64 generation;    // of positions
+  bpf_u64 is_filtering;  // drop the samples of tasks that are not of the family
   struct KernelProcess processes[kProcessSlots];
   bpf_u64 chunks[kChunkSlots];  // first row << 32 | rows; 0 if not loaded
   bpf_u64 cache[kCacheSlots];   // the program's own: (generation, position) << kRuleBits | rule
@@ -76,6 +77,7 @@ struct KernelSettings {
   bpf_u32 link;  // 0 if there is no link register
   bpf_u32 signs_return_addresses;
   bpf_u32 pid_namespace;  // the inode of the recorder's, or 0 for the first
+  bpf_u32 can_filter;
 };
 
 // What the program sends for a stack that it has finished. Only the frames in use are sent.

@@ -2,6 +2,8 @@
 // outermost frame it sends the addresses and returns 0. In every other case it returns 1, and the kernel
 // writes the ordinary sample with its copy of the stack.
 //
+// For a launched command it also drops the samples of all other tasks, which lets events cover whole CPUs.
+//
 // One object serves x86-64 and ARM64, so it includes no header of either.
 typedef unsigned char __u8;
 typedef unsigned short __u16;
@@ -61,7 +63,8 @@ struct Overflow {
   struct perf_event* event;
 };
 
-enum { kArrayMap = 2, kPerfEventArrayMap = 4, kMappable = 1 << 10 };
+enum { kArrayMap = 2, kPerfEventArrayMap = 4, kTaskStorageMap = 29 };
+enum { kNotPreallocated = 1, kMappable = 1 << 10, kCreateStorage = 1 };
 enum { kSoftwareContext = 1, kRingIsFull = -28 /* ENOSPC */ };
 enum { kMostRegisters = 34, kRegisterSlots = 64, kMostNamespaceLevels = 33 };
 // A power of two that divides a page, so that a block is readable if any word of it is.
@@ -112,6 +115,14 @@ struct {
   __uint(key_size, 4);
   __uint(value_size, 4);
 } outputs SEC(".maps");
+
+// The tasks of a launched command. An entry goes with its task, after the last of its instructions.
+struct {
+  __uint(type, kTaskStorageMap);
+  __uint(map_flags, kNotPreallocated);
+  __type(key, int);
+  __type(value, int);
+} family SEC(".maps");
 
 struct Context {
   struct KernelTables* tables;
@@ -266,6 +277,13 @@ static __always_inline int start_walk(struct Walk* walk, struct task_struct* tas
   return 1;
 }
 
+SEC("tp_btf/sched_process_fork")
+int on_fork(struct task_struct** parent_and_child) {
+  if (bpf_task_storage_get(&family, parent_and_child[0], 0, 0) != 0)
+    bpf_task_storage_get(&family, parent_and_child[1], 0, kCreateStorage);
+  return 0;
+}
+
 SEC("perf_event")
 int on_sample(void* sample) {
   const __u32 first = 0;
@@ -276,6 +294,8 @@ int on_sample(void* sample) {
 
   const __u64 epoch = FRESH(shared->epoch);
   struct task_struct* task = bpf_get_current_task_btf();
+  if (settings.can_filter && shared->is_filtering && bpf_task_storage_get(&family, task, 0, 0) == 0)
+    return kSendNothingMore;
   const __u32 pid = current_pid(task);
   struct KernelProcess* process = &shared->processes[below(pid, kProcessSlots)];
   if (epoch % 2 != 0 || pid == 0 || process->pid != pid || !start_walk(walk, task)) return kCopyTheStack;

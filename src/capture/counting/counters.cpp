@@ -65,7 +65,7 @@ Availability probe_event(const host::EventSpec& event, bool whole_cpus) {
 
 Result<Counters> Counters::open(const Target& target, const std::vector<int>& cpus,
                                 const std::vector<host::EventSpec>& events, const Warn& warn) {
-  host::raise_descriptor_limit();
+  LOCUS_TRY(host::raise_descriptor_limit(0));
   Counters counters;
   counters.core_types_ = host::hybrid_core_types();
   counters.starts_at_exec_ = target.command != nullptr;
@@ -92,50 +92,75 @@ Result<Counters> Counters::open(const Target& target, const std::vector<int>& cp
   return counters;
 }
 
-Result<void> Counters::add(Counted& counted, Scope scope, int cpu) {
+Result<std::vector<UniqueFd>> Counters::open_counter(const Counted& counted, Scope scope, int cpu,
+                                                     Leaders& leaders) const {
   const host::EventSpec& event = counted.event;
-  if (counted.availability.support != Support::available) return {};
-  perf_event_attr attr = counting_attributes(event, !counted.availability.user_only);
-  attr.inherit = scope.is_task();
-  attr.enable_on_exec = starts_at_exec_;
-  std::vector<uint64_t> configs;
-  if (scope.is_task() && event.is_generic_hardware()) {
-    for (const host::CoreType& type : core_types_) {
-      if (!type.cpus.empty()) configs.push_back(host::config_on_cpu(event, type.cpus.front(), core_types_));
+  using Place = std::pair<const host::CoreType*, int>;
+  const auto open_on = [&](const std::vector<Place>& places) -> Result<std::vector<UniqueFd>> {
+    std::vector<UniqueFd> fds;
+    Leaders with_these = leaders;
+    for (const auto& [core_type, on_cpu] : places) {
+      // A group cannot span PMUs.
+      const uint32_t pmu = !event.cpus.empty() && !core_types_.empty() ? event.type
+                           : core_type != nullptr                      ? core_type->pmu_type
+                                                                       : 0;
+      const std::tuple key(event.group, on_cpu, pmu);
+      const int leader = leaders.contains(key) ? leaders[key] : -1;
+      perf_event_attr attr = counting_attributes(event, !counted.availability.user_only);
+      attr.inherit = scope.is_task();
+      // A member runs whenever its leader does.
+      attr.disabled = leader < 0;
+      attr.enable_on_exec = starts_at_exec_ && leader < 0;
+      LOCUS_ASSIGN(UniqueFd fd, open_core_event(attr, core_type, scope, on_cpu, leader));
+      if (event.group != 0) with_these.try_emplace(key, fd.get());
+      fds.push_back(std::move(fd));
     }
-  }
-  if (configs.empty()) configs.push_back(host::config_on_cpu(event, cpu, core_types_));
+    leaders = std::move(with_these);
+    return fds;
+  };
+  if (!event.is_for_any_core() || core_types_.empty()) return open_on({{nullptr, cpu}});
+  if (cpu >= 0) return open_on({{host::core_type_of(cpu, core_types_), cpu}});
 
-  Counter counter{.cpu = cpu};
-  for (const uint64_t config : configs) {
-    attr.config = config;
-    auto opened = open_event(attr, scope, cpu);
-    if (opened) {
-      counter.fds.push_back(std::move(*opened));
-      continue;
-    }
-    const int code = opened.error().code;
-    if (code == ESRCH) return {};  // the thread has ended
-    if (code == EMFILE)
-      return fail(
-          "too many open files: each event needs one for each thread or CPU\nRaise the hard limit (ulimit "
-          "-Hn)");
-    if (is_refusal(code)) return Failure(opened.error());
-    // A count of part of the target would pass for the whole.
-    counted.availability = unsupported(event, opened.error());
-    counted.counters.clear();
+  std::vector<Place> by_type;
+  std::vector<Place> by_cpu;
+  for (const host::CoreType& type : core_types_) {
+    if (!type.cpus.empty()) by_type.emplace_back(&type, -1);
+    for (const int each : type.cpus) by_cpu.emplace_back(nullptr, each);
+  }
+  // A kernel that takes no type gives a thread's event to one PMU, unless it is bound to a CPU.
+  return open_on(by_type).or_else([&](const Error&) { return open_on(by_cpu); });
+}
+
+Result<void> Counters::add(Counted& counted, Scope scope, int cpu, Leaders& leaders) {
+  if (counted.availability.support != Support::available) return {};
+  auto fds = open_counter(counted, scope, cpu, leaders);
+  if (fds) {
+    counted.counters.push_back({cpu, std::move(*fds)});
     return {};
   }
-  counted.counters.push_back(std::move(counter));
+  const int code = fds.error().code;
+  if (code == ESRCH) return {};  // the thread has ended
+  if (code == EMFILE)
+    return fail(
+        "too many open files: each event needs one for each thread or CPU\nRaise RLIMIT_NOFILE (ulimit -Hn)");
+  if (is_refusal(code)) return Failure(fds.error());
+  // A count of part of the target would pass for the whole. Its descriptors stay, since they may lead groups.
+  counted.availability = code == EINVAL && counted.event.group != 0
+                             ? Availability{Support::not_supported,
+                                            "its group needs more counters than there are, or several PMUs"}
+                             : unsupported(counted.event, fds.error());
   return {};
 }
 
 Result<void> Counters::add_cpus(Scope scope, const std::vector<int>& cpus) {
-  for (Counted& counted : counted_) {
-    for (const int cpu : cpus) {
+  for (const int cpu : cpus) {
+    Leaders leaders;
+    for (Counted& counted : counted_) {
       if (counted.event.cpus.empty() || is_listed(counted.event.cpus, cpu))
-        LOCUS_TRY(add(counted, scope, cpu));
+        LOCUS_TRY(add(counted, scope, cpu, leaders));
     }
+  }
+  for (Counted& counted : counted_) {
     if (counted.counters.empty() && counted.availability.support == Support::available)
       counted.availability = {Support::not_supported, "its PMU is not on these CPUs"};
   }
@@ -143,7 +168,8 @@ Result<void> Counters::add_cpus(Scope scope, const std::vector<int>& cpus) {
 }
 
 Result<void> Counters::add_thread(int32_t tid) {
-  for (Counted& counted : counted_) LOCUS_TRY(add(counted, {.tid = tid}, -1));
+  Leaders leaders;
+  for (Counted& counted : counted_) LOCUS_TRY(add(counted, {.tid = tid}, -1, leaders));
   return {};
 }
 
@@ -193,8 +219,10 @@ void Counters::read() {
         sum = {sum.value + part.value, std::max(sum.enabled_ns, part.enabled_ns),
                sum.running_ns + part.running_ns};
       }
-      // Its time on other kinds of core is no turn that this event missed.
-      if (counter.cpu < 0 && !counted.event.cpus.empty()) sum.enabled_ns = sum.running_ns;
+      // Its time on other kinds of core is no turn that this event missed. On ARM a PMU lists its CPUs
+      // even if it is the only one.
+      if (counter.cpu < 0 && !counted.event.cpus.empty() && !core_types_.empty())
+        sum.enabled_ns = sum.running_ns;
       counter.previous = counter.latest;
       counter.latest = {std::max(sum.value, counter.previous.value),
                         std::max(sum.enabled_ns, counter.previous.enabled_ns),
@@ -207,7 +235,8 @@ std::vector<Count> Counters::counts(bool per_cpu, bool since_previous) const {
   std::vector<Count> counts;
   for (const Counted& counted : counted_) {
     std::vector<CounterReading> readings;
-    for (const Counter& counter : counted.counters) {
+    const bool available = counted.availability.support == Support::available;
+    for (const Counter& counter : available ? std::span(counted.counters) : std::span<const Counter>()) {
       const CounterReading from = since_previous ? counter.previous : CounterReading{};
       readings.push_back({counter.latest.value - from.value, counter.latest.enabled_ns - from.enabled_ns,
                           counter.latest.running_ns - from.running_ns});
@@ -215,7 +244,6 @@ std::vector<Count> Counters::counts(bool per_cpu, bool since_previous) const {
         counts.push_back({counted.event, counted.availability, counter.cpu, estimate({&readings.back(), 1})});
     }
     if (per_cpu && !readings.empty()) continue;
-    const bool available = counted.availability.support == Support::available;
     counts.push_back(
         {counted.event, counted.availability, std::nullopt, available ? estimate(readings) : Estimate{}});
   }

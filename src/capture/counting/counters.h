@@ -1,6 +1,8 @@
 // Counts events for a command, running processes, a cgroup or CPUs.
 #pragma once
 
+#include <map>
+
 #include "capture/counting/estimate.h"
 #include "capture/perf/event_attributes.h"
 
@@ -45,7 +47,7 @@ class Counters {
   // One event on one thread or CPU.
   struct Counter {
     int cpu = -1;
-    std::vector<UniqueFd> fds;  // for a thread on a hybrid CPU, one for each kind of core
+    std::vector<UniqueFd> fds;  // for a thread on a hybrid CPU, one for each kind of core or for each CPU
     CounterReading previous;
     CounterReading latest;
   };
@@ -55,7 +57,13 @@ class Counters {
     std::vector<Counter> counters;
   };
 
-  Result<void> add(Counted& counted, Scope scope, int cpu);
+  // The first events of the groups on one thread or CPU: by group, CPU, and the PMU's type if there are
+  // several.
+  using Leaders = std::map<std::tuple<uint32_t, int, uint32_t>, int>;
+
+  Result<void> add(Counted& counted, Scope scope, int cpu, Leaders& leaders);
+  Result<std::vector<UniqueFd>> open_counter(const Counted& counted, Scope scope, int cpu,
+                                             Leaders& leaders) const;
   Result<void> add_cpus(Scope scope, const std::vector<int>& cpus);
   Result<void> add_thread(int32_t tid);
   Result<void> add_processes(std::vector<int32_t> pids, const Warn& warn);

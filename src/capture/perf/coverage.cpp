@@ -6,7 +6,6 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "host/permissions.h"
 #include "process/existing.h"
 
 namespace locus::capture {
@@ -26,32 +25,66 @@ Failure not_ours(int32_t pid) {
 }  // namespace
 
 Result<void> Coverage::open() {
+  (target_.is_family() ? task_kinds_ : cpu_kinds_) = EventSet::kSideBand | EventSet::kSamplers;
   if (target_.command != nullptr) return open_command();
   if (!target_.pids.empty()) return open_processes();
-  if (target_.all) return open_scope({});
-  LOCUS_ASSIGN(const UniqueFd cgroup, process::open_cgroup(target_.cgroup));
-  return open_scope({.cgroup_fd = cgroup.get()});
+  if (!target_.all) {
+    LOCUS_ASSIGN(cgroup_, process::open_cgroup(target_.cgroup));
+  }
+  return open_whole_cpus();
 }
 
-Result<void> Coverage::open_scope(Scope scope) {
-  LOCUS_TRY(events_.add_side_band(scope));
-  return events_.add_samplers(scope);
+Result<void> Coverage::open_whole_cpus() {
+  return events_.add(cpu_kinds_, {.cgroup_fd = child_cgroup_ ? child_cgroup_->fd() : cgroup_.get()});
 }
 
 Result<void> Coverage::open_command() {
   const int32_t pid = target_.command->pid();
-  // Inherited in any case: it follows a process out of the cgroup, and so shows that it left.
-  LOCUS_TRY(events_.add_side_band({.tid = pid}));
-  const auto permissions = host::Permissions::current();
-  if (permissions.perfmon || permissions.paranoid <= 0) {
+  if (target_.in_child_cgroup) {
     auto cgroup = process::ChildCgroup::create();
-    if (cgroup && cgroup->add(pid) && events_.add_samplers({.cgroup_fd = cgroup->fd()})) {
-      child_cgroup_ = std::move(*cgroup);
-      processes_.insert(pid);
-      return {};
-    }
+    if (const auto moved = cgroup.and_then([&](const auto& made) { return made.add(pid); }); !moved)
+      return fail("{}\nRun locus as root, or leave out --child-cgroup", moved.error().message);
+    child_cgroup_ = std::move(*cgroup);
+    processes_.insert(pid);
+    cpu_kinds_ = EventSet::kSamplers;
+    LOCUS_TRY(open_whole_cpus());
+  } else if (events_.filter_for(pid) && events_.add(EventSet::kPeriodic, {})) {
+    cpu_kinds_ = EventSet::kPeriodic;
   }
-  return events_.add_samplers({.tid = pid});
+  // The side band is inherited in any case. It tells nothing of strangers, and follows a process out of a
+  // cgroup.
+  task_kinds_ &= ~cpu_kinds_;
+  return events_.add(task_kinds_, {.tid = pid});
+}
+
+Result<void> Coverage::cover_cpu(int cpu) {
+  return events_.renew_cpu(cpu, [this](bool is_new) -> Result<void> {
+    LOCUS_TRY(open_whole_cpus());
+    if (!is_new || task_kinds_ == 0) return {};
+    attached_threads_.clear();
+    for (const int32_t pid : present_processes())
+      LOCUS_TRY(attach_threads(pid, task_kinds_ | (escaped_.contains(pid) ? cpu_kinds_ : 0)));
+    return {};
+  });
+}
+
+Result<void> Coverage::attach_again(int32_t pid, uint64_t time, events::Sink& sink) {
+  const auto attach = [&](int32_t member) -> Result<void> {
+    attached_threads_.erase(member);
+    LOCUS_TRY(attach_threads(member, task_kinds_ | (escaped_.contains(pid) ? cpu_kinds_ : 0)));
+    // Second, so that whatever it maps is either in /proc by now, or comes as an event.
+    return process::announce_process(member, time, sink);
+  };
+  LOCUS_TRY(attach(pid));
+  if (process::has_exited(pid)) return Failure(Error{"it has ended", ESRCH});
+  for (const int32_t member : process::with_descendants(std::vector{pid})) {
+    if (member != pid && attach(member)) on_process_started(member, pid);
+  }
+  return {};
+}
+
+std::optional<uint64_t> Coverage::cgroup_cpu_time() const {
+  return cgroup_ ? process::cgroup_cpu_time(target_.cgroup) : std::nullopt;
 }
 
 Result<void> Coverage::open_processes() {
@@ -66,7 +99,7 @@ Result<void> Coverage::open_processes() {
     size_t new_threads = 0;
     for (const int32_t pid : process::with_descendants(target_.pids)) {
       if (refused.contains(pid)) continue;
-      const auto attached = attach_threads(pid, true);
+      const auto attached = attach_threads(pid, task_kinds_);
       if (attached) {
         new_threads += *attached;
         processes_.insert(pid);
@@ -83,11 +116,11 @@ Result<void> Coverage::open_processes() {
   return {};
 }
 
-Result<size_t> Coverage::attach_threads(int32_t pid, bool with_side_band) {
+Result<size_t> Coverage::attach_threads(int32_t pid, unsigned kinds) {
   size_t count = 0;
   for (const int32_t tid : process::list_threads(pid)) {
     if (!attached_threads_.insert(tid).second) continue;
-    const auto opened = with_side_band ? open_scope({.tid = tid}) : events_.add_samplers({.tid = tid});
+    const auto opened = events_.add(kinds, {.tid = tid});
     // A thread may end at any point of this.
     if (!opened && opened.error().code != ESRCH && opened.error().code != ENODEV)
       return Failure(opened.error());
@@ -149,7 +182,7 @@ void Coverage::follow_escapes(uint64_t now) {
     const auto memberships = read_file(fmt::format("/proc/{}/cgroup", pid));
     if (memberships && memberships->find(name) == std::string::npos && !process::has_exited(pid)) {
       escaped_.insert(pid);
-      if (const auto attached = attach_threads(pid, false); !attached) warn_(attached.error().message);
+      if (const auto attached = attach_threads(pid, cpu_kinds_); !attached) warn_(attached.error().message);
     }
     return true;
   });

@@ -1,8 +1,8 @@
 // Puts events on a target, and keeps all of it covered.
 //
-// A launched command gets per-CPU events on a cgroup of its own where that is allowed, because an
-// inherited event starts its period afresh in each task and so misses short ones. Elsewhere, and for
-// running processes, every thread gets events that its children inherit.
+// Every thread gets events that its children inherit. But an inherited event starts its period afresh in each
+// task, and so misses short ones. So a launched command is sampled by events on whole CPUs where there is a
+// way to keep the rest of the machine out: the bpf engine's filter or, on request, a cgroup of its own.
 #pragma once
 
 #include <absl/container/flat_hash_set.h>
@@ -26,6 +26,12 @@ class Coverage {
   // Some thread may have two sets of events.
   bool may_have_duplicates() const { return !attached_threads_.empty(); }
   bool target_is_gone();
+  // Of a cgroup that is the target, since it was made.
+  std::optional<uint64_t> cgroup_cpu_time() const;
+
+  Result<void> cover_cpu(int cpu);
+  // For a process whose events the kernel has removed at an exec. It is announced as of `time`.
+  Result<void> attach_again(int32_t pid, uint64_t time, events::Sink& sink);
 
   void on_process_started(int32_t pid, int32_t parent_pid);
   void on_exec() {
@@ -39,13 +45,17 @@ class Coverage {
 
   Result<void> open_command();
   Result<void> open_processes();
-  Result<void> open_scope(Scope scope);
+  Result<void> open_whole_cpus();
   // Returns how many threads were new.
-  Result<size_t> attach_threads(int32_t pid, bool with_side_band);
+  Result<size_t> attach_threads(int32_t pid, unsigned kinds);
 
   Target target_;
   EventSet& events_;
   Warn warn_;
+  // The kinds of event that follow tasks, and those that are on whole CPUs.
+  unsigned task_kinds_ = 0;
+  unsigned cpu_kinds_ = 0;
+  UniqueFd cgroup_;
   std::optional<process::ChildCgroup> child_cgroup_;
   absl::flat_hash_set<int32_t> attached_threads_;
   // The processes that may still run, for a command in a child cgroup and for -p.

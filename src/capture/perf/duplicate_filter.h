@@ -19,6 +19,8 @@ class DuplicateFilter {
 
   // For a TID that has ended, or begins anew.
   void forget(int32_t tid) { chosen_.erase(tid); }
+  // For when events have been replaced.
+  void forget_all() { chosen_.clear(); }
 
  private:
   absl::flat_hash_map<int32_t, absl::flat_hash_map<uint64_t, uint64_t>> chosen_;

@@ -32,13 +32,23 @@ bool is_denial(int code) { return code == EACCES || code == EPERM || code == ENO
 
 }  // namespace
 
-Result<UniqueFd> open_event(perf_event_attr attr, Scope scope, int cpu) {
+Result<UniqueFd> open_event(perf_event_attr attr, Scope scope, int cpu, int leader) {
   const bool in_cgroup = scope.cgroup_fd >= 0;
   const unsigned long flags = PERF_FLAG_FD_CLOEXEC | (in_cgroup ? PERF_FLAG_PID_CGROUP : 0);
   UniqueFd event(static_cast<int>(
-      syscall(SYS_perf_event_open, &attr, in_cgroup ? scope.cgroup_fd : scope.tid, cpu, -1, flags)));
+      syscall(SYS_perf_event_open, &attr, in_cgroup ? scope.cgroup_fd : scope.tid, cpu, leader, flags)));
   if (!event) return fail_errno("perf_event_open failed");
   return event;
+}
+
+Result<UniqueFd> open_core_event(const perf_event_attr& attr, const host::CoreType* core_type, Scope scope,
+                                 int cpu, int leader) {
+  if (core_type == nullptr) return open_event(attr, scope, cpu, leader);
+  perf_event_attr of_core = attr;
+  host::select_core_type(*core_type, of_core);
+  auto event = open_event(of_core, scope, cpu, leader);
+  // ARM's PMUs take no type in the config before Linux 6.6, and are chosen by the CPU.
+  return event || cpu < 0 ? std::move(event) : open_event(attr, scope, cpu, leader);
 }
 
 Result<KernelFeatures> KernelFeatures::probe() {
@@ -124,6 +134,12 @@ perf_event_attr side_band_attributes(const KernelFeatures& kernel) {
   return attr;
 }
 
+perf_event_attr sentinel_attributes() {
+  perf_event_attr attr = dummy_attributes();
+  attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED;
+  return attr;
+}
+
 perf_event_attr ring_owner_attributes(uint32_t watermark) {
   perf_event_attr attr = dummy_attributes();
   attr.disabled = 1;
@@ -143,7 +159,7 @@ Error explain_open_failure(const Error& error, const host::EventSpec& event, Sco
   if (error.code == EMFILE || error.code == ENFILE) {
     return explained(
         "too many open files: each thread needs two for each CPU\n"
-        "Raise the hard limit (ulimit -Hn), or record the process's cgroup with --cgroup");
+        "Raise RLIMIT_NOFILE (ulimit -Hn), or record the process's cgroup with --cgroup");
   }
   if (event.is_generic_hardware()) {
     return explained(fmt::format(

@@ -26,8 +26,11 @@ struct Scope {
   bool is_task() const { return tid >= 0; }
 };
 
-// Error::code is the errno.
-Result<UniqueFd> open_event(perf_event_attr attr, Scope scope, int cpu);
+// Error::code is the errno. `leader` is the first event of its group.
+Result<UniqueFd> open_event(perf_event_attr attr, Scope scope, int cpu, int leader = -1);
+// The same for an event that is for any core, on a CPU of `core_type`, which may be null.
+Result<UniqueFd> open_core_event(const perf_event_attr& attr, const host::CoreType* core_type, Scope scope,
+                                 int cpu, int leader);
 
 // Samples. Starts disabled.
 perf_event_attr sampling_attributes(const host::EventSpec& event, const Sampling& sampling,
@@ -38,6 +41,8 @@ perf_event_attr switch_attributes(const Sampling& sampling, const KernelFeatures
 perf_event_attr program_output_attributes(const KernelFeatures& kernel);
 // Mappings, forks, execs, exits and renames.
 perf_event_attr side_band_attributes(const KernelFeatures& kernel);
+// Does nothing but tell for how long it has been on.
+perf_event_attr sentinel_attributes();
 // Does nothing but own a ring, and wake us when `watermark` bytes are in it.
 perf_event_attr ring_owner_attributes(uint32_t watermark);
 

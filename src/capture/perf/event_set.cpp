@@ -5,15 +5,15 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 namespace locus::capture {
 
-EventSet::EventSet(Sampling sampling, const KernelFeatures& kernel, std::vector<int> cpus,
-                   const RingSet& rings)
+EventSet::EventSet(Sampling sampling, const KernelFeatures& kernel, std::vector<int> cpus, RingSet& rings)
     : sampling_(std::move(sampling)), cpus_(std::move(cpus)), rings_(rings) {
   for (const host::EventSpec& event : sampling_.events) {
     if (event.is_clock() && !clock_event_) clock_event_ = static_cast<uint32_t>(attributes_.size());
-    if (event.is_generic_hardware()) core_types_ = host::hybrid_core_types();
+    if (event.is_for_any_core()) core_types_ = host::hybrid_core_types();
     attributes_.push_back(sampling_attributes(event, sampling_, kernel));
   }
   if (sampling_.off_cpu) attributes_.push_back(switch_attributes(sampling_, kernel));
@@ -26,21 +26,49 @@ EventSet::EventSet(Sampling sampling, const KernelFeatures& kernel, std::vector<
 }
 
 Result<void> EventSet::use_walker(KernelWalker& walker) {
-  for (size_t cpu_index = 0; cpu_index < cpus_.size(); ++cpu_index) {
-    // It counts nothing by itself: only the program writes to it.
-    LOCUS_ASSIGN(OpenEvent output, open_one(walker_layout(), {}, cpu_index));
-    LOCUS_TRY(walker.set_output(cpus_[cpu_index], output.fd.get()));
-    open_.push_back(std::move(output));
-  }
-  program_ = walker.program();
+  walker_ = &walker;
+  return add(kWalkerOutput, {});
+}
+
+Result<void> EventSet::filter_for(int32_t pid) {
+  if (walker_ == nullptr) return fail("only the bpf engine has a filter");
+  LOCUS_TRY(walker_->keep_only_family_of(pid));
+  is_filtered_ = true;
   return {};
 }
 
-Result<void> EventSet::add_side_band(Scope scope) {
-  return add(side_band_layout(), side_band_layout() + 1, scope);
+EventSet::Kind EventSet::kind_of(uint32_t layout) const {
+  if (layout >= side_band_layout()) return layout == side_band_layout() ? kSideBand : kWalkerOutput;
+  if (layout >= sampling_.events.size()) return kOtherSamplers;
+  const host::EventSpec& event = sampling_.events[layout];
+  // At a frequency, a software event starts with a period of 1. A tracepoint takes no program.
+  const bool is_periodic = event.type == PERF_TYPE_SOFTWARE
+                               ? event.is_clock() || sampling_.period > 1
+                               : event.type != PERF_TYPE_TRACEPOINT && event.type != PERF_TYPE_BREAKPOINT;
+  return is_periodic ? kPeriodic : kOtherSamplers;
 }
 
-Result<void> EventSet::add_samplers(Scope scope) { return add(0, side_band_layout(), scope); }
+bool EventSet::has_whole_cpu_events() const { return !std::ranges::all_of(open_, &OpenEvent::follows_task); }
+
+Result<void> EventSet::renew_cpu(int cpu, const std::function<Result<void>(bool)>& cover) {
+  const auto index = static_cast<size_t>(std::ranges::find(cpus_, cpu) - cpus_.begin());
+  const bool is_new = index == cpus_.size();
+  if (is_new) {
+    LOCUS_TRY(rings_.add_cpu(cpu));
+    cpus_.push_back(cpu);
+    if (!core_types_.empty()) core_types_ = host::hybrid_core_types();
+  }
+  std::erase_if(open_, [&](const OpenEvent& event) {
+    const bool is_off = event.cpu_index == index && !event.follows_task;
+    if (is_off) add_to_totals(event, of_closed_events_);
+    return is_off;
+  });
+  only_cpu_ = index;
+  Result<void> covered =
+      add(walker_ != nullptr ? kWalkerOutput : 0, {}).and_then([&] { return cover(is_new); });
+  only_cpu_.reset();
+  return covered;
+}
 
 // An event of one kind of core exists only on those.
 bool EventSet::runs_on_cpu(uint32_t layout, int cpu) const {
@@ -49,12 +77,17 @@ bool EventSet::runs_on_cpu(uint32_t layout, int cpu) const {
   return cpus.empty() || std::find(cpus.begin(), cpus.end(), cpu) != cpus.end();
 }
 
-Result<void> EventSet::add(uint32_t first_layout, uint32_t end_layout, Scope scope) {
+Result<void> EventSet::add(unsigned kinds, Scope scope) {
   std::vector<OpenEvent> opened;
-  for (uint32_t layout = first_layout; layout < end_layout; ++layout) {
-    for (size_t cpu_index = 0; cpu_index < cpus_.size(); ++cpu_index) {
-      if (!runs_on_cpu(layout, cpus_[cpu_index])) continue;
-      LOCUS_ASSIGN(OpenEvent event, open_one(layout, scope, cpu_index));
+  for (size_t cpu_index = 0; cpu_index < cpus_.size(); ++cpu_index) {
+    if (only_cpu_.value_or(cpu_index) != cpu_index) continue;
+    std::map<uint32_t, int> leaders;  // by group
+    for (uint32_t layout = 0; layout < layouts_.size(); ++layout) {
+      if ((kinds & kind_of(layout)) == 0 || !runs_on_cpu(layout, cpus_[cpu_index])) continue;
+      const uint32_t group = layout < sampling_.events.size() ? sampling_.events[layout].group : 0;
+      LOCUS_ASSIGN(OpenEvent event,
+                   open_one(layout, scope, cpu_index, leaders.contains(group) ? leaders[group] : -1));
+      if (group != 0) leaders.try_emplace(group, event.fd.get());
       opened.push_back(std::move(event));
     }
   }
@@ -65,7 +98,7 @@ Result<void> EventSet::add(uint32_t first_layout, uint32_t end_layout, Scope sco
   return {};
 }
 
-Result<EventSet::OpenEvent> EventSet::open_one(uint32_t layout, Scope scope, size_t cpu_index) {
+Result<EventSet::OpenEvent> EventSet::open_one(uint32_t layout, Scope scope, size_t cpu_index, int leader) {
   const bool is_side_band = layout == side_band_layout();
   const host::EventSpec spec =
       layout < sampling_.events.size()
@@ -74,13 +107,10 @@ Result<EventSet::OpenEvent> EventSet::open_one(uint32_t layout, Scope scope, siz
   const int cpu = cpus_[cpu_index];
   perf_event_attr attr = attributes_[layout];
   attr.inherit = scope.is_task();
-  attr.config = host::config_on_cpu(spec, cpu, core_types_);
-  auto event = open_event(attr, scope, cpu);
-  if (!event && attr.config != attributes_[layout].config) {
-    // Kernels that do not take a PMU in the config choose it by the CPU.
-    attr.config = spec.config;
-    event = open_event(attr, scope, cpu);
-  }
+  // A member runs whenever its leader does.
+  if (leader >= 0) attr.disabled = 0;
+  auto event = open_core_event(attr, spec.is_for_any_core() ? host::core_type_of(cpu, core_types_) : nullptr,
+                               scope, cpu, leader);
   if (!event) return Failure(explain_open_failure(event.error(), spec, scope));
 
   const int ring = is_side_band ? rings_.side_band_ring(cpu_index) : rings_.sample_ring(cpu_index);
@@ -89,10 +119,15 @@ Result<EventSet::OpenEvent> EventSet::open_one(uint32_t layout, Scope scope, siz
       ioctl(event->get(), PERF_EVENT_IOC_ID, &id) != 0) {
     return fail_errno("cannot connect the event '{}' to its ring", spec.name);
   }
-  // An event that takes no program has its stacks copied.
-  if (program_ >= 0 && layout < side_band_layout()) ioctl(event->get(), PERF_EVENT_IOC_SET_BPF, program_);
+  if (layout == walker_layout()) LOCUS_TRY(walker_->set_output(cpu, event->get()));
+  // An event that takes no program has its stacks copied, but then it has no filter either.
+  if (walker_ != nullptr && layout < side_band_layout() &&
+      ioctl(event->get(), PERF_EVENT_IOC_SET_BPF, walker_->program()) != 0 && is_filtered_ &&
+      !scope.is_task()) {
+    return fail_errno("the event '{}' takes no filter", spec.name);
+  }
   layout_by_id_[id] = layout;
-  return OpenEvent{std::move(*event), layout};
+  return OpenEvent{std::move(*event), layout, cpu_index, scope.is_task()};
 }
 
 void EventSet::control_samplers(unsigned long request) {
@@ -118,17 +153,19 @@ const RecordLayout* EventSet::layout_of(uint64_t event_id) const {
   return found == layout_by_id_.end() ? nullptr : &layouts_[found->second];
 }
 
+void EventSet::add_to_totals(const OpenEvent& event, Totals& totals) const {
+  std::array<uint64_t, 2> values{};
+  if (read(event.fd.get(), values.data(), sizeof values) <= 0) return;
+  const auto [count, lost] = values;
+  (event.layout == side_band_layout() ? totals.lost_side_band : totals.lost_samples) += lost;
+  if (event.layout != clock_event_) return;
+  if (event.follows_task || !is_filtered_) totals.clock_ns += count;
+  totals.lost_clock_samples += lost;
+}
+
 EventSet::Totals EventSet::read_totals() const {
-  Totals totals;
-  for (const OpenEvent& event : open_) {
-    std::array<uint64_t, 2> values{};
-    if (read(event.fd.get(), values.data(), sizeof values) <= 0) continue;
-    const auto [count, lost] = values;
-    (event.layout == side_band_layout() ? totals.lost_side_band : totals.lost_samples) += lost;
-    if (event.layout != clock_event_) continue;
-    totals.clock_ns += count;
-    totals.lost_clock_samples += lost;
-  }
+  Totals totals = of_closed_events_;
+  for (const OpenEvent& event : open_) add_to_totals(event, totals);
   return totals;
 }
 

@@ -3,6 +3,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -15,14 +16,30 @@ namespace locus::capture {
 
 class EventSet {
  public:
-  EventSet(Sampling sampling, const KernelFeatures& kernel, std::vector<int> cpus, const RingSet& rings);
+  EventSet(Sampling sampling, const KernelFeatures& kernel, std::vector<int> cpus, RingSet& rings);
 
   // Has `walker` run for every sample of the events that are added from now on.
   Result<void> use_walker(KernelWalker& walker);
-  // These open one event on each CPU, or on failure none. Error::code is the errno.
-  Result<void> add_side_band(Scope scope);
-  // They sample at once if start_sampling() has been called.
-  Result<void> add_samplers(Scope scope);
+  // Has the walker drop the samples of all but this process and its future descendants.
+  Result<void> filter_for(int32_t pid);
+
+  enum Kind : uint8_t {
+    kSideBand = 1,
+    // Sampled events that are better opened on whole CPUs, since in each new task their period would start
+    // afresh.
+    kPeriodic = 2,
+    kOtherSamplers = 4,
+    kSamplers = kPeriodic | kOtherSamplers,
+    kWalkerOutput = 8,
+  };
+  // Opens the events of these kinds on each CPU, or on failure none. Error::code is the errno. They sample at
+  // once if start_sampling() has been called.
+  Result<void> add(unsigned kinds, Scope scope);
+  // For a CPU that has come online: closes what the kernel has turned off, and calls `cover`, whose calls of
+  // add() go to that CPU alone. `is_new` says that it has had no events yet, not even those that follow
+  // tasks.
+  Result<void> renew_cpu(int cpu, const std::function<Result<void>(bool is_new)>& cover);
+  bool has_whole_cpu_events() const;
 
   void start_sampling();
   void stop_sampling();
@@ -36,7 +53,7 @@ class EventSet {
   bool clock_is_user_only() const { return clock_event_ && attributes_[*clock_event_].exclude_kernel != 0; }
 
   struct Totals {
-    uint64_t clock_ns = 0;  // the count of clock_event()
+    uint64_t clock_ns = 0;  // the count of clock_event(), unless it is filtered and so counts strangers too
     // Zero on kernels before 6.0, which tell of losses only in the ring.
     uint64_t lost_samples = 0;
     uint64_t lost_clock_samples = 0;
@@ -48,25 +65,31 @@ class EventSet {
   struct OpenEvent {
     UniqueFd fd;
     uint32_t layout = 0;  // the index of a sampled event, or one of the two after them
+    size_t cpu_index = 0;
+    bool follows_task = false;
   };
 
   uint32_t side_band_layout() const { return sampling_.off_cpu_event() + (sampling_.off_cpu ? 1 : 0); }
   uint32_t walker_layout() const { return side_band_layout() + 1; }
   bool runs_on_cpu(uint32_t layout, int cpu) const;
-  Result<void> add(uint32_t first_layout, uint32_t end_layout, Scope scope);
-  Result<OpenEvent> open_one(uint32_t layout, Scope scope, size_t cpu_index);
+  Kind kind_of(uint32_t layout) const;
+  Result<OpenEvent> open_one(uint32_t layout, Scope scope, size_t cpu_index, int leader);
+  void add_to_totals(const OpenEvent& event, Totals& totals) const;
   void control_samplers(unsigned long request);
 
   Sampling sampling_;
   std::vector<int> cpus_;
-  const RingSet& rings_;
+  RingSet& rings_;
   std::vector<host::CoreType> core_types_;
   std::vector<perf_event_attr> attributes_;
   std::vector<RecordLayout> layouts_;
   std::optional<uint32_t> clock_event_;
   std::vector<OpenEvent> open_;
   absl::flat_hash_map<uint64_t, uint32_t> layout_by_id_;
-  int program_ = -1;
+  Totals of_closed_events_;
+  KernelWalker* walker_ = nullptr;
+  bool is_filtered_ = false;
+  std::optional<size_t> only_cpu_;  // an index, during renew_cpu()
   bool sampling_now_ = false;
 };
 

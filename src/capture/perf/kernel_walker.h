@@ -19,6 +19,8 @@ class KernelWalker {
   virtual int program() const = 0;
   // Gives the program the bpf-output event that it writes to on one CPU.
   virtual Result<void> set_output(int cpu, int event) = 0;
+  // From now on the program drops the samples of all but this process and its future descendants.
+  virtual Result<void> keep_only_family_of(int32_t pid) = 0;
   // From the raw data of such an event's sample. Valid until the next call.
   virtual std::optional<Stack> read_stack(Bytes sent) = 0;
 

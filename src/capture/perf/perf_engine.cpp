@@ -1,11 +1,14 @@
 #include "capture/perf/perf_engine.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "base/clock.h"
 #include "base/text.h"
 #include "capture/perf/blocked_threads.h"
 #include "capture/perf/coverage.h"
+#include "capture/perf/cpu_watch.h"
 #include "capture/perf/duplicate_filter.h"
 #include "host/machine.h"
 #include "host/permissions.h"
@@ -76,9 +79,11 @@ class PerfEngine final : public Engine, private events::Sink {
         decoder_(kernel.arch),
         before_exec_(target.command != nullptr) {}
 
-  Result<void> open() {
+  Result<void> open(const std::vector<int>& cpus) {
     if (walker_) LOCUS_TRY(events_.use_walker(*walker_));
-    return coverage_.open();
+    LOCUS_TRY(coverage_.open());
+    cpus_.emplace(cpus, events_.has_whole_cpu_events(), sampling_.is_sparse() ? kSecond : kSecond / 5);
+    return {};
   }
 
   std::string_view name() const override { return walker_ ? "bpf" : "perf"; }
@@ -89,7 +94,7 @@ class PerfEngine final : public Engine, private events::Sink {
   bool wait(int wake_fd, uint64_t timeout_ns) override { return rings_.wait(wake_fd, timeout_ns); }
 
   void start_sampling() override {
-    sampled_from_launch_ = before_exec_;
+    cgroup_time_at_start_ = coverage_.cgroup_cpu_time();
     if (sampling_.off_cpu && !before_exec_) blocked_since_ = now_ns();
     events_.start_sampling();
   }
@@ -104,22 +109,25 @@ class PerfEngine final : public Engine, private events::Sink {
     rings_.drain([this](const RingSet::Record& record) { deliver(record); },
                  [&sink] { sink.on_loss({.suspected = true}); });
     coverage_.follow_escapes(now_ns());
+    cover_new_cpus(false);
   }
 
   void stop(events::Sink& sink) override {
     events_.stop_sampling();
     drain(sink);
+    cover_new_cpus(true);
     // The kernel tells of a loss in the ring only along with the next record, and there is none.
     const EventSet::Totals totals = events_.read_totals();
     on_loss({.time = now_ns(),
              .samples = totals.lost_samples - std::min(totals.lost_samples, lost_.samples),
              .other_records = totals.lost_side_band - std::min(totals.lost_side_band, lost_.other_records)});
-    final_unsampled_ns_ = unsampled_from(totals);
+    final_cpu_time_ = cpu_time_from(totals);
     coverage_.close();
   }
 
-  uint64_t unsampled_ns() override {
-    return final_unsampled_ns_ ? *final_unsampled_ns_ : unsampled_from(events_.read_totals());
+  std::optional<CpuTime> cpu_time() override {
+    if (!events_.clock_event()) return std::nullopt;
+    return final_cpu_time_ ? *final_cpu_time_ : cpu_time_from(events_.read_totals());
   }
 
   bool is_user_only() const override { return events_.clock_is_user_only(); }
@@ -129,15 +137,42 @@ class PerfEngine final : public Engine, private events::Sink {
     return sampling_.period != 0 ? sampling_.period : kSecond / sampling_.frequency;
   }
 
-  uint64_t unsampled_from(const EventSet::Totals& totals) const {
+  CpuTime cpu_time_from(const EventSet::Totals& totals) const {
     // On whole CPUs the count runs on through idle time, and no task is too short to be sampled.
-    if (!events_.clock_event() || target_.all) return 0;
-    uint64_t cpu_time = totals.clock_ns;
-    // An inherited event ends before its task's memory is torn down; the exit status covers that too.
-    if (sampled_from_launch_) cpu_time = std::max(cpu_time, target_.command->cpu_time_ns());
+    if (target_.all) return {.counted_ns = missed_ns_};
     const uint64_t lost =
         sampling_.events.size() == 1 && !sampling_.off_cpu ? lost_.samples : totals.lost_clock_samples;
-    return cpu_time - std::min(cpu_time, (clock_samples_ + lost) * clock_period());
+    CpuTime time{totals.clock_ns, (clock_samples_ + lost) * clock_period()};
+    if (const auto used =
+            missed_ns_ > 0 && cgroup_time_at_start_ ? coverage_.cgroup_cpu_time() : std::nullopt)
+      time.counted_ns = std::max(time.counted_ns, *used - *cgroup_time_at_start_);
+    return time;
+  }
+
+  void cover_new_cpus(bool at_once) {
+    for (const CpuWatch::Arrival& arrival : cpus_->find_arrivals(at_once)) {
+      missed_ns_ += arrival.missed_ns;
+      const Result<void> covered = coverage_.cover_cpu(arrival.cpu);
+      duplicates_.forget_all();
+      sink_->on_loss({.suspected = true});
+      warn_(covered ? "a CPU came online, or the machine resumed; until locus noticed, its time was unsampled"
+                    : fmt::format("CPU {} came online, and is not sampled: {}", arrival.cpu,
+                                  covered.error().message));
+    }
+  }
+
+  // The kernel takes a task's events off it in an exec that raises its privileges, and calls that an exit.
+  bool follow_privileged(const events::Exit& exit, const std::string& program) {
+    const Result<void> attached = coverage_.attach_again(exit.pid, exit.time, *sink_);
+    if (attached) return true;
+    sink_->on_loss({.programs = 1});
+    const bool is_ours = geteuid() == 0 || attached.error().code == EMFILE;
+    warn_(fmt::format(
+        "the kernel took the events off {}, which is set-user-ID or set-group-ID, has file capabilities or "
+        "is "
+        "unreadable\n{}",
+        program, is_ours ? "They could not be put back: " + attached.error().message : "Run locus as root"));
+    return false;
   }
 
   bool is_duplicate(const RecordLayout& layout, uint64_t event_id) {
@@ -189,6 +224,7 @@ class PerfEngine final : public Engine, private events::Sink {
   void on_exec(const events::Exec& exec) override {
     before_exec_ = false;
     coverage_.on_exec();
+    if (target_.is_family()) in_exec_[exec.pid] = exec.comm;
     forget_code(exec.pid);
     sink_->on_exec(exec);
   }
@@ -200,14 +236,18 @@ class PerfEngine final : public Engine, private events::Sink {
   }
   void on_exit(const events::Exit& exit) override {
     duplicates_.forget(exit.tid);
+    if (const auto program = in_exec_.extract(exit.tid); program && follow_privileged(exit, program.mapped()))
+      return;
     sink_->on_exit(exit);
   }
   void on_loss(const events::Loss& loss) override {
+    if (loss.other_records > 0) in_exec_.clear();
     lost_.samples += loss.samples;
     lost_.other_records += loss.other_records;
     sink_->on_loss(loss);
   }
   void on_map(const events::Map& map) override {
+    in_exec_.erase(map.pid);
     forget_code(map.pid, map.start, map.start + map.length);
     sink_->on_map(map);
   }
@@ -221,6 +261,7 @@ class PerfEngine final : public Engine, private events::Sink {
   RingSet rings_;
   EventSet events_;
   Coverage coverage_;
+  std::optional<CpuWatch> cpus_;
   RecordDecoder decoder_;
   DuplicateFilter duplicates_;
   events::Sink* sink_ = nullptr;
@@ -228,10 +269,13 @@ class PerfEngine final : public Engine, private events::Sink {
   std::optional<uint64_t> blocked_since_;
   // The record that the decoder is at.
   const RingSet::Record* record_ = nullptr;
-  bool sampled_from_launch_ = false;
+  // Those that have called exec and mapped nothing since, with the new name.
+  absl::flat_hash_map<int32_t, std::string> in_exec_;
+  std::optional<uint64_t> cgroup_time_at_start_;
+  uint64_t missed_ns_ = 0;  // on CPUs without events
   uint64_t clock_samples_ = 0;
   events::Loss lost_;
-  std::optional<uint64_t> final_unsampled_ns_;
+  std::optional<CpuTime> final_cpu_time_;
 };
 
 }  // namespace
@@ -240,7 +284,6 @@ Result<std::unique_ptr<Engine>> make_perf_engine(const Target& target, Sampling 
                                                  std::unique_ptr<KernelWalker> walker) {
   LOCUS_ASSIGN(const KernelFeatures kernel, KernelFeatures::probe());
   LOCUS_TRY(settle_sampling(sampling, kernel, warn));
-  host::raise_descriptor_limit();
   const std::vector<int> cpus = host::online_cpus();
   LOCUS_ASSIGN(RingSet rings, RingSet::create(cpus, sampling));
   if (sampling.call_graph == CallGraph::dwarf && rings.plan().stack_size < sampling.stack_size) {
@@ -252,7 +295,7 @@ Result<std::unique_ptr<Engine>> make_perf_engine(const Target& target, Sampling 
   }
   auto engine = std::make_unique<PerfEngine>(target, std::move(sampling), kernel, cpus, std::move(rings),
                                              warn, std::move(walker));
-  LOCUS_TRY(engine->open());
+  LOCUS_TRY(engine->open(cpus));
   return engine;
 }
 

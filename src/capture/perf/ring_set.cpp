@@ -64,7 +64,9 @@ Result<RingSet> RingSet::create(const std::vector<int>& cpus, const Sampling& sa
   for (; const auto plan = plan_rings(needs); needs.budget = needs.budget / 4 * 3) {
     RingSet set;
     set.plan_ = *plan;
-    const auto mapped = set.map_rings(cpus, sampling.is_sparse());
+    set.is_sparse_ = sampling.is_sparse();
+    Result<void> mapped;
+    for (auto cpu = cpus.begin(); mapped && cpu != cpus.end(); ++cpu) mapped = set.add_cpu(*cpu);
     if (mapped) return set;
     if (mapped.error().code != EPERM && mapped.error().code != ENOMEM) return Failure(mapped.error());
   }
@@ -74,29 +76,29 @@ Result<RingSet> RingSet::create(const std::vector<int>& cpus, const Sampling& sa
       cpus.size());
 }
 
-Result<void> RingSet::map_rings(const std::vector<int>& cpus, bool is_sparse) {
+Result<void> RingSet::add_cpu(int cpu) {
   // Samples wake us in batches. A mapping wakes us at once, to open its file while its process lives.
   // With sparse samples it is the other way round, and files are opened at a process's first sample.
-  const auto sample_watermark = static_cast<uint32_t>(is_sparse ? 1 : plan_.sample_bytes / 4);
-  const auto side_band_watermark = static_cast<uint32_t>(is_sparse ? plan_.side_band_bytes / 4 : 1);
-  for (const int cpu : cpus) {
-    for (const auto& [size, watermark] :
-         {std::pair(plan_.sample_bytes, sample_watermark), {plan_.side_band_bytes, side_band_watermark}}) {
-      // The owner is an event on ourselves, so the ring outlives any task that writes to it.
-      LOCUS_ASSIGN(UniqueFd owner, open_event(ring_owner_attributes(watermark), {.tid = 0}, cpu));
-      LOCUS_ASSIGN(Ring ring, Ring::map(std::move(owner), size));
-      polled_.push_back({ring.fd(), POLLIN});
-      rings_.push_back(std::move(ring));
-    }
+  const auto sample_watermark = static_cast<uint32_t>(is_sparse_ ? 1 : plan_.sample_bytes / 4);
+  const auto side_band_watermark = static_cast<uint32_t>(is_sparse_ ? plan_.side_band_bytes / 4 : 1);
+  const auto map = [cpu](size_t size, uint32_t watermark) -> Result<Ring> {
+    // The owner is an event on ourselves, so the ring outlives any task that writes to it.
+    LOCUS_ASSIGN(UniqueFd owner, open_event(ring_owner_attributes(watermark), {.tid = 0}, cpu));
+    return Ring::map(std::move(owner), size);
+  };
+  LOCUS_ASSIGN(Ring samples, map(plan_.sample_bytes, sample_watermark));
+  LOCUS_ASSIGN(Ring side_band, map(plan_.side_band_bytes, side_band_watermark));
+  for (Ring* ring : {&samples, &side_band}) {
+    polled_.push_back({ring->fd(), POLLIN});
+    rings_.push_back(std::move(*ring));
   }
-  polled_.push_back({-1, POLLIN});
   return {};
 }
 
 bool RingSet::wait(int wake_fd, uint64_t timeout_ns) {
-  polled_.back().fd = wake_fd;
+  polled_.front().fd = wake_fd;
   const timespec timeout{static_cast<time_t>(timeout_ns / kSecond), static_cast<long>(timeout_ns % kSecond)};
-  return ppoll(polled_.data(), polled_.size(), &timeout, nullptr) > 0 && polled_.back().revents != 0;
+  return ppoll(polled_.data(), polled_.size(), &timeout, nullptr) > 0 && polled_.front().revents != 0;
 }
 
 // The kernel commits a record before its task goes on. So if A could have caused B, and B is stamped
@@ -110,7 +112,7 @@ void RingSet::drain(const std::function<void(const Record&)>& deliver,
     const Bytes bytes = ring.front();
     if (bytes.empty()) return;
     const Record record = describe_record(bytes, static_cast<size_t>(&ring - rings_.data()) / 2);
-    // A time far ahead means that we are in a time namespace, and waiting for it would stall the ring.
+    // Waiting for a time far ahead would stall the ring.
     if (record.time > now && record.time < now + kSecond / 10) return;
     fronts_.emplace_back(record, &ring);
     std::push_heap(fronts_.begin(), fronts_.end(), later);

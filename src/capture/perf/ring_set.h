@@ -22,6 +22,9 @@ class RingSet {
   int sample_ring(size_t cpu_index) const { return rings_[cpu_index * 2].fd(); }
   int side_band_ring(size_t cpu_index) const { return rings_[cpu_index * 2 + 1].fd(); }
 
+  // Its index follows those so far.
+  Result<void> add_cpu(int cpu);
+
   bool wait(int wake_fd, uint64_t timeout_ns);
 
   struct Record {
@@ -40,12 +43,12 @@ class RingSet {
 
  private:
   RingSet() = default;
-  Result<void> map_rings(const std::vector<int>& cpus, bool is_sparse);
 
   RingPlan plan_;
+  bool is_sparse_ = false;
   std::vector<Ring> rings_;
-  std::vector<pollfd> polled_;
-  std::vector<std::pair<Record, Ring*>> fronts_;  // a heap, oldest on top
+  std::vector<pollfd> polled_ = {{-1, POLLIN, 0}};  // the caller's, then the rings
+  std::vector<std::pair<Record, Ring*>> fronts_;    // a heap, oldest on top
 };
 
 }  // namespace locus::capture

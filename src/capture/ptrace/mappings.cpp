@@ -1,10 +1,12 @@
 #include "capture/ptrace/mappings.h"
 
+#include <absl/container/flat_hash_set.h>
 #include <fcntl.h>
 #include <sys/ioctl.h>
 
 #include <algorithm>
 
+#include "base/clock.h"
 #include "capture/ptrace/task_files.h"
 #include "process/existing.h"
 #include "process/mapping_path.h"
@@ -13,6 +15,11 @@ namespace locus::capture {
 namespace {
 
 using process::MapsEntry;
+
+// A check that takes longer than this gets only a small part of the time.
+constexpr uint64_t kQuickCheck = 60'000;
+constexpr uint64_t kCheckCostFactor = 200;
+constexpr size_t kMostBytesSearched = 64 << 10;
 
 // struct procmap_query of Linux 6.11, as far as it is needed; the kernel takes a shorter one.
 struct AreaQuery {
@@ -42,6 +49,13 @@ bool is_same_mapping(const MapsEntry& one, const MapsEntry& other) {
          one.file == other.file;
 }
 
+bool is_same_area(const MapsEntry& known, const std::optional<AreaQuery>& found) {
+  return found && is_same_mapping(known, {RuntimeAddress(found->start),
+                                          RuntimeAddress(found->end),
+                                          FileOffset(found->offset),
+                                          {found->major, found->minor, found->inode}});
+}
+
 const MapsEntry* entry_at(const std::vector<MapsEntry>& entries, RuntimeAddress address) {
   const auto entry = std::partition_point(entries.begin(), entries.end(),
                                           [&](const MapsEntry& each) { return each.end <= address; });
@@ -63,19 +77,46 @@ bool is_moved_text(const MapsEntry& entry, const MapsEntry* old, int32_t tid) {
 
 }  // namespace
 
-bool Mappings::matches_queries() const {
+void Mappings::inherit(const Mappings& parent) {
+  code_ = parent.code_;
+  if (parent.check_cost_ > kQuickCheck) next_check_ = now_ns() + parent.check_cost_ * kCheckCostFactor;
+  check_cost_ = parent.check_cost_;
+}
+
+bool Mappings::skips_checks() const { return queries_ && now_ns() < next_check_; }
+
+void Mappings::note_cost_since(uint64_t begun) {
+  const uint64_t now = now_ns();
+  check_cost_ = now - begun;
+  next_check_ = check_cost_ > kQuickCheck ? now + std::min(check_cost_ * kCheckCostFactor, kSecond) : 0;
+}
+
+bool Mappings::matches_queries() {
+  const uint64_t begun = now_ns();
   RuntimeAddress next;
-  for (const MapsEntry& known : code_) {
-    const auto found = query_area(queries_, next, kOnlyExecutable | kOrNext);
-    if (!found || !is_same_mapping(known, {RuntimeAddress(found->start),
-                                           RuntimeAddress(found->end),
-                                           FileOffset(found->offset),
-                                           {found->major, found->minor, found->inode}})) {
-      return false;
-    }
+  for (const MapsEntry& known : *code_) {
+    if (!is_same_area(known, query_area(queries_, next, kOnlyExecutable | kOrNext))) return false;
     next = known.end;
   }
-  return !code_.empty() && !query_area(queries_, next, kOnlyExecutable | kOrNext);
+  if (code_->empty() || query_area(queries_, next, kOnlyExecutable | kOrNext)) return false;
+  note_cost_since(begun);
+  return true;
+}
+
+void Mappings::update_for(const OwnedSample& copy, unsigned word_size, Bytes stack, EventQueue& queue) {
+  if (!skips_checks()) return;
+  absl::flat_hash_set<const MapsEntry*> involved = {entry_at(*code_, copy.sample.ip)};
+  const auto involve = [&](uint64_t word) {
+    if (const MapsEntry* entry = entry_at(*code_, RuntimeAddress(word))) involved.insert(entry);
+  };
+  std::ranges::for_each(copy.registers.values, involve);
+  for (ByteReader words(stack.first(std::min(stack.size(), kMostBytesSearched)));
+       words.remaining() >= word_size;)
+    involve(words.word(word_size));
+  const bool holds = std::ranges::all_of(involved, [&](const MapsEntry* entry) {
+    return entry != nullptr && is_same_area(*entry, query_area(queries_, entry->start, kOnlyExecutable));
+  });
+  if (!holds) read_again(copy.sample, queue);
 }
 
 bool Mappings::is_unchanged(const events::Origin& origin) {
@@ -83,7 +124,7 @@ bool Mappings::is_unchanged(const events::Origin& origin) {
     queries_.reset(open(fmt::format("/proc/{}/maps", origin.tid).c_str(), O_RDONLY | O_CLOEXEC));
     if (!query_area(queries_, RuntimeAddress(), kOrNext)) queries_.reset();
   }
-  if (queries_) return matches_queries();
+  if (queries_) return skips_checks() || matches_queries();
   // Code in a new mapping cannot run before a page fault has brought it in.
   const auto process = parse_task_state(read_file(fmt::format("/proc/{}/stat", origin.pid)).value_or(""));
   if (!process) return false;
@@ -93,7 +134,10 @@ bool Mappings::is_unchanged(const events::Origin& origin) {
 }
 
 bool Mappings::update(const events::Origin& origin, EventQueue& queue) {
-  if (is_unchanged(origin)) return true;
+  return is_unchanged(origin) || read_again(origin, queue);
+}
+
+bool Mappings::read_again(const events::Origin& origin, EventQueue& queue) {
   // The descriptor answers only while the thread that it was opened for lives.
   if (queries_ && !query_area(queries_, RuntimeAddress(), kOrNext)) queries_.reset();
   auto entries = process::read_own_view_of_maps(origin.tid);
@@ -110,20 +154,20 @@ bool Mappings::update(const events::Origin& origin, EventQueue& queue) {
       code.push_back(std::move(entry));
   }
   send_changes(code, origin, queue);
-  code_ = std::move(code);
+  code_ = std::make_shared<std::vector<MapsEntry>>(std::move(code));
   return true;
 }
 
 void Mappings::send_changes(const std::vector<MapsEntry>& code, const events::Origin& origin,
                             EventQueue& queue) const {
-  for (const MapsEntry& old : code_) {
+  for (const MapsEntry& old : *code_) {
     if (entry_at(code, old.start) != nullptr) continue;
     events::Map gone = old.as_event(origin);
     gone.executable = false;
     queue.push_map(gone);
   }
   for (const MapsEntry& entry : code) {
-    const MapsEntry* old = entry_at(code_, entry.start);
+    const MapsEntry* old = entry_at(*code_, entry.start);
     if (old != nullptr && is_same_mapping(*old, entry)) continue;
     if (!is_moved_text(entry, old, origin.tid)) queue.push_map(entry.as_event(origin));
   }

@@ -75,13 +75,7 @@ class PtraceEngine final : public Engine {
   void announce(events::Sink& sink) override { drain(sink); }
   bool target_is_gone() override { return !tracer_.has_tracees(); }
 
-  Result<void> launch(process::LaunchedCommand& command) override {
-    sampled_from_launch_ = is_sampling_ && target_.command != nullptr;
-    return Engine::launch(command);
-  }
-
   void start_sampling() override {
-    is_sampling_ = true;
     tracer_.ask_to_sample();
     wake_tracer();
   }
@@ -104,12 +98,8 @@ class PtraceEngine final : public Engine {
     drain(sink);
   }
 
-  uint64_t unsampled_ns() override {
-    const uint64_t sampled = tracer_.sampler().sampled_ns();
-    uint64_t cpu_time = tracer_.sampler().cpu_time_ns();
-    // The exit status also covers the time that it took to tear processes down.
-    if (sampled_from_launch_) cpu_time = std::max(cpu_time, target_.command->cpu_time_ns());
-    return cpu_time - std::min(cpu_time, sampled);
+  std::optional<CpuTime> cpu_time() override {
+    return CpuTime{tracer_.sampler().cpu_time_ns(), tracer_.sampler().sampled_ns()};
   }
 
  private:
@@ -141,8 +131,6 @@ class PtraceEngine final : public Engine {
   Tracer tracer_;
   std::thread thread_;
   int32_t tracer_tid_ = 0;
-  bool is_sampling_ = false;
-  bool sampled_from_launch_ = false;
 };
 
 }  // namespace
@@ -150,10 +138,10 @@ class PtraceEngine final : public Engine {
 Result<std::unique_ptr<Engine>> make_ptrace_engine(const Target& target, Sampling sampling,
                                                    const Warn& warn) {
   if (sampling.frequency == 0 && sampling.period == 0) sampling.frequency = kDefaultFrequency;
+  if (target.in_child_cgroup) return fail("the ptrace engine samples no cgroup\nLeave out --child-cgroup");
   LOCUS_TRY(check_ptrace_request(target, sampling));
   // The default is the perf engine's limit, which this one does not have.
   if (sampling.stack_size == kMaxStackSize) sampling.stack_size = 0;
-  host::raise_descriptor_limit();
   // While it is ignored, the kernel does not tell of stops.
   signal(SIGCHLD, SIG_DFL);
   auto engine = std::make_unique<PtraceEngine>(target, std::move(sampling), warn);

@@ -21,7 +21,11 @@ constexpr size_t kDormantChecksAtOnce = 32;
 constexpr uint64_t kHeaviestSample = 20 * kMillisecond;
 constexpr uint64_t kMostPeriodsInSample = 8;
 // However deep its stack, a thread runs for this many times as long as it is held.
-constexpr uint64_t kRunTimeForHoldTime = 3;
+constexpr uint64_t kRunTimeForHoldTime = 6;
+// What a stop costs the thread, besides our own work.
+constexpr uint64_t kStopOverhead = 15'000;
+// The user is told once this many more samples have been put off than have not.
+constexpr unsigned kDelaysWorthANote = 16;
 // We wake this long before the holder, so that it need not wait for us.
 constexpr uint64_t kLeadOverHolder = 30'000;
 constexpr unsigned kMostMissesCounted = 8;
@@ -185,7 +189,8 @@ void Sampler::visit() {
   const uint64_t next = due + step > now + period_ / 2 ? due + step : now + step;
   std::erase_if(active_, [&](Tracee* tracee) {
     // Those that are nearly due come along, so that the threads of a CPU end up sharing their visits.
-    if (!can_stop(*tracee) || tracee->due > now + period_ / 2 || tracee->asked != Tracee::Asked::nothing)
+    if (!can_stop(*tracee) || tracee->due > now + period_ / 2 || tracee->rests_until > now ||
+        tracee->asked != Tracee::Asked::nothing)
       return false;
     if (look_at(*tracee, now)) tracee->due = next;
     if (tracee->last_seen_running + kDormantAfter > now || tracee->asked != Tracee::Asked::nothing)
@@ -207,6 +212,7 @@ bool Sampler::look_at(Tracee& tracee, uint64_t now) {
   const bool has_run = times->has_run_since(tracee.seen);
   if (has_run) tracee.last_seen_running = now;
   const auto task = has_run || (sampling_.off_cpu && !tracee.wait) ? locate(tracee) : std::nullopt;
+  if (task && task->state == 'S' && has_run) tracee.asleep = {now_ns(), times->runs};
   if (task && task->state != 'R') {
     if (sampling_.off_cpu && waits_.on_blocked(tracee, *times, task->state, now))
       ask(tracee, Tracee::Asked::wait, now);
@@ -256,8 +262,9 @@ void Sampler::take_sample(Tracee& tracee, const StoppedThread& thread, const Tas
 
   // The time from the request to the stop was all spent at this place, in the kernel.
   const uint64_t earlier = tracee.seen.cpu_ns - std::exchange(tracee.weighted_cpu, times.cpu_ns);
-  const uint64_t weight = std::min(earlier, std::max(kHeaviestSample, kMostPeriodsInSample * period_)) +
-                          (times.cpu_ns - tracee.seen.cpu_ns);
+  const uint64_t weight =
+      std::min(earlier, std::max(kHeaviestSample, kMostPeriodsInSample * period_) + tracee.rest_ns) +
+      (times.cpu_ns - tracee.seen.cpu_ns);
   if (weight == 0) return;
   note_kernel_entries(tracee, thread.may_be_in_call(), weight);
   auto copy = copy_stack(tracee, thread.arch(), thread.registers(), sampling_, queue_);
@@ -275,8 +282,23 @@ void Sampler::take_sample(Tracee& tracee, const StoppedThread& thread, const Tas
   sampled_ns_ += weight;
   if (sampling_.off_cpu) waits_.charge_rest(tracee, *copy, period_);
   queue_.push(std::move(*copy));
-  const uint64_t ended = now_ns();
-  tracee.due = std::max(tracee.due, ended + (ended - begun) * kRunTimeForHoldTime);
+  back_off(tracee, begun);
+}
+
+void Sampler::back_off(Tracee& tracee, uint64_t held_since) {
+  const uint64_t now = now_ns();
+  tracee.rest_ns = (now - held_since + kStopOverhead) * kRunTimeForHoldTime;
+  tracee.rests_until = now + tracee.rest_ns;
+  tracee.due = std::max(tracee.due, tracee.rests_until);
+  if (recent_delays_ == kDelaysWorthANote) return;
+  recent_delays_ =
+      tracee.rest_ns > period_ ? recent_delays_ + 1 : recent_delays_ - std::min(recent_delays_, 1U);
+  if (recent_delays_ < kDelaysWorthANote) return;
+  queue_.push_warning(fmt::format(
+      "the sampling rate was lowered, since samples at {} Hz would slow {} by a fifth; each weighs more "
+      "instead\n"
+      "A sample takes longer with deep stacks and many mappings. Use a lower -F, or another engine",
+      kSecond / period_, tracee.comm));
 }
 
 void Sampler::on_resumed(Tracee& tracee) {

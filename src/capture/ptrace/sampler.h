@@ -68,6 +68,7 @@ class Sampler {
   bool look_at(Tracee& tracee, uint64_t now);
   void ask(Tracee& tracee, Tracee::Asked purpose, uint64_t now);
   void take_sample(Tracee& tracee, const StoppedThread& thread, const TaskTimes& times);
+  void back_off(Tracee& tracee, uint64_t held_since);
 
   const Sampling& sampling_;
   EventQueue& queue_;
@@ -88,6 +89,7 @@ class Sampler {
   // On a busy machine the holder is often missed. Each miss in a row doubles the visits made without it.
   unsigned misses_in_row_ = 0;
   unsigned own_visits_left_ = 0;
+  unsigned recent_delays_ = 0;
   size_t awaited_stops_ = 0;
   uint64_t stay_until_ = 0;
   std::atomic<uint64_t> cpu_time_ns_ = 0;

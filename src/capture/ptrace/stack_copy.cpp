@@ -59,13 +59,15 @@ std::optional<OwnedSample> copy_stack(Tracee& tracee, const arch::Arch& arch,
   if (!tracee.has_known_mappings && !tracee.process->mappings.update(copy.sample, queue)) return std::nullopt;
   copy.sample.cpu = static_cast<uint32_t>(tracee.cpu);
   copy.sample.ip = RuntimeAddress(registers.pc);
-  if (sampling.call_graph == CallGraph::none) return copy;
 
   const RuntimeAddress sp(registers.values[arch.sp]);
-  auto size = static_cast<size_t>(bytes_to_copy(tracee, sp));
+  auto size = static_cast<size_t>(sampling.call_graph == CallGraph::none ? 0 : bytes_to_copy(tracee, sp));
   if (sampling.stack_size != 0) size = std::min<size_t>(size, sampling.stack_size);
   auto stack = std::make_unique_for_overwrite<uint8_t[]>(size);
   size = process::read_memory(tracee.tid, sp, stack.get(), size).value_or(0);
+  if (!tracee.has_known_mappings)
+    tracee.process->mappings.update_for(copy, arch.word_size, {stack.get(), size}, queue);
+  if (sampling.call_graph == CallGraph::none) return copy;
   copy.chain = follow_frame_pointers(tracee.tid, arch, registers, {stack.get(), size});
   if (sampling.call_graph == CallGraph::dwarf) {
     copy.sample.arch = &arch;

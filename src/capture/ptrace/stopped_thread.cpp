@@ -11,6 +11,7 @@
 #include <cstring>
 
 #include "base/clock.h"
+#include "process/proc_fs.h"
 
 namespace locus::capture {
 
@@ -26,6 +27,9 @@ struct RegisterSet {
   uint8_t result_slot = 0;
   uint16_t close_call = 0;
   std::array<uint16_t, 2> epoll_waits{};
+  std::array<uint8_t, 6> argument_slots{};
+  uint8_t pc_slot = 0;
+  std::array<uint8_t, 2> call_instruction{};
 };
 
 namespace {
@@ -53,8 +57,28 @@ constexpr uint16_t kArmv7Resumed[] = {0,   240, 162, 265, 336, 335, 114, 280, 17
 
 // In the order of ArchId. Their sizes differ, which tells a 32-bit thread from a 64-bit one.
 constexpr RegisterSet kRegisterSets[] = {
-    {arch::ArchId::x86_64, kX86_64Status, kX86_64Resumed, true, 15, 10, 3, {232, 281}},
-    {arch::ArchId::x86_32, kX86_32Status, kX86_32Resumed, true, 11, 6, 6, {256, 319}},
+    {arch::ArchId::x86_64,
+     kX86_64Status,
+     kX86_64Resumed,
+     true,
+     15,
+     10,
+     3,
+     {232, 281},
+     {14, 13, 12, 7, 9, 8},
+     16,
+     {0x0f, 0x05}},
+    {arch::ArchId::x86_32,
+     kX86_32Status,
+     kX86_32Resumed,
+     true,
+     11,
+     6,
+     6,
+     {256, 319},
+     {0, 1, 2, 3, 4, 5},
+     12,
+     {0xcd, 0x80}},
     {arch::ArchId::arm64, kArm64Status, kArm64Resumed},
     {arch::ArchId::armv7, kArmv7Status, kArmv7Resumed},
 };
@@ -105,16 +129,47 @@ arch::Registers StoppedThread::registers() const {
 
 bool StoppedThread::may_be_in_call() const { return !set_->can_restart || signed_word(set_->call_slot) >= 0; }
 
-void StoppedThread::restart_interrupted_call() {
-  if (!set_->can_restart || !may_be_in_call() || signed_word(set_->result_slot) != -EINTR) return;
-  // The descriptor is gone even though close() failed.
-  if (word(set_->call_slot) == set_->close_call) return;
-  // The kernel turns this back into EINTR if it runs a handler, and otherwise makes the call again.
-  constexpr int64_t kRestartUnlessHandled = -514;  // ERESTARTNOHAND
-  const size_t size = arch().word_size;
-  std::memcpy(&bytes_[set_->result_slot * size], &kRestartUnlessHandled, size);
+std::optional<uint64_t> StoppedThread::call_number() const {
+  return set_->can_restart && may_be_in_call() ? std::optional(word(set_->call_slot)) : std::nullopt;
+}
+
+bool StoppedThread::follows_native_call() const {
+  std::array<uint8_t, 2> code{};
+  return process::read_memory(tid_, RuntimeAddress(word(set_->pc_slot) - code.size()), code.data(),
+                              code.size()) &&
+         code == set_->call_instruction;
+}
+
+int64_t StoppedThread::result() const { return signed_word(set_->result_slot); }
+uint64_t StoppedThread::argument(size_t index) const { return word(set_->argument_slots[index]); }
+
+void StoppedThread::set_word(size_t slot, uint64_t value) {
+  std::memcpy(&bytes_[slot * arch().word_size], &value, arch().word_size);
+}
+
+void StoppedThread::set_result(int64_t result) { set_word(set_->result_slot, static_cast<uint64_t>(result)); }
+void StoppedThread::set_argument(size_t index, uint64_t value) {
+  set_word(set_->argument_slots[index], value);
+}
+
+void StoppedThread::go_back_to_call(uint64_t number) {
+  set_word(set_->result_slot, number);
+  set_word(set_->call_slot, UINT64_MAX);  // or the kernel might go back a second time
+  set_word(set_->pc_slot, word(set_->pc_slot) - set_->call_instruction.size());
+}
+
+void StoppedThread::write() {
   iovec buffer{bytes_.data(), size_of(*set_)};
   transfer_registers(PTRACE_SETREGSET, tid_, buffer);
+}
+
+void StoppedThread::restart_interrupted_call() {
+  // The descriptor is gone even though close() failed.
+  if (!call_number() || result() != -EINTR || call_number() == set_->close_call) return;
+  // The kernel turns this back into EINTR if it runs a handler, and otherwise makes the call again.
+  constexpr int64_t kRestartUnlessHandled = -514;  // ERESTARTNOHAND
+  set_result(kRestartUnlessHandled);
+  write();
 }
 
 bool survives_a_stop(const arch::Arch& arch, const BlockedCall& call, uint64_t blocked_ns) {

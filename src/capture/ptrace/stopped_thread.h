@@ -19,6 +19,7 @@ class StoppedThread {
   // Empty if the thread has been killed meanwhile.
   static std::optional<StoppedThread> read(int32_t tid);
 
+  int32_t tid() const { return tid_; }
   const arch::Arch& arch() const;
   arch::Registers registers() const;
   // False only if it is known to have been stopped in its own code.
@@ -26,9 +27,22 @@ class StoppedThread {
   // Makes a call that has just failed with EINTR start again, unless a signal handler runs first.
   void restart_interrupted_call();
 
+  // Empty outside a call, and on ARM. The rest may be used only if this has a value.
+  std::optional<uint64_t> call_number() const;
+  // False if a 64-bit thread has made a 32-bit call, whose numbers differ.
+  bool follows_native_call() const;
+  int64_t result() const;
+  uint64_t argument(size_t index) const;
+  // These change this copy, until write().
+  void set_result(int64_t result);
+  void set_argument(size_t index, uint64_t value);
+  void go_back_to_call(uint64_t number);
+  void write();
+
  private:
   uint64_t word(size_t slot) const;
   int64_t signed_word(size_t slot) const;
+  void set_word(size_t slot, uint64_t value);
 
   int32_t tid_ = 0;
   const RegisterSet* set_ = nullptr;

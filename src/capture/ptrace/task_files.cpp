@@ -83,7 +83,7 @@ std::optional<TaskTimes> TaskFiles::times() {
   if (!has_schedstat()) {
     const auto task = state();
     if (!task) return std::nullopt;
-    return TaskTimes{.cpu_ns = task->cpu_ticks * (kSecond / static_cast<uint64_t>(sysconf(_SC_CLK_TCK)))};
+    return TaskTimes{.cpu_ns = ticks_to_ns(task->cpu_ticks)};
   }
   Buffer buffer;
   std::string_view text = read(schedstat_, "schedstat", buffer);

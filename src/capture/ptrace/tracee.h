@@ -48,6 +48,14 @@ struct Tracee {
   uint64_t counted_cpu = 0;   // its CPU time as far as it is in the recording's total, ...
   uint64_t weighted_cpu = 0;  // ... and as far as samples have dealt with it
 
+  struct Sleep {
+    uint64_t since = 0;  // or earlier
+    uint64_t runs = 0;
+  };
+  std::optional<Sleep> asleep;  // as it was last seen
+  uint64_t rests_until = 0;     // after a sample, so as not to be slowed too much
+  uint64_t rest_ns = 0;
+
   struct Wait {
     uint64_t since = 0;
     uint64_t sp = 0;

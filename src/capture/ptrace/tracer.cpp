@@ -10,15 +10,18 @@
 #include "base/clock.h"
 #include "capture/ptrace/refusals.h"
 #include "capture/ptrace/scheduling.h"
+#include "capture/ptrace/seize.h"
 #include "process/existing.h"
 
 namespace locus::capture {
 namespace {
 
-constexpr uintptr_t kTraceOptions =
-    PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT;
+constexpr uintptr_t kTraceOptions = PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
+                                    PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT | PTRACE_O_TRACESYSGOOD;
+constexpr int kCallStop = SIGTRAP | 0x80;
 constexpr int kStopsServedAtOnce = 64;
 constexpr uint64_t kLongestWaitForStops = kSecond;
+constexpr uint64_t kLongestWaitForTransfers = 200 * kMillisecond;
 
 // Returns false if the time ran out first.
 bool wait_for_child_signal(uint64_t deadline) {
@@ -93,36 +96,42 @@ Result<void> Tracer::attach(const Target& target) {
 }
 
 Result<void> Tracer::attach_process(int32_t pid) {
-  const auto shared = std::make_shared<TracedProcess>();
   const int32_t parent = process::read_status(pid).value_or(process::TaskStatus{}).parent_pid;
-  std::vector<int32_t> seized;
-  for (size_t known = SIZE_MAX; known != seized.size();) {
-    known = seized.size();
+  std::shared_ptr<TracedProcess> shared;
+  int32_t reader = 0;
+  for (bool has_new = true; std::exchange(has_new, false);) {
     for (const int32_t tid : process::list_threads(pid)) {
-      if (tracees_.contains(tid)) continue;
-      if (trace_request(PTRACE_SEIZE, tid, kTraceOptions)) {
-        tracees_.try_emplace(tid, pid, tid, shared);
-        seized.push_back(tid);
-      } else if (const int error = errno; tracer_of(tid) != gettid() && !is_dead(process::read_status(tid))) {
-        return Failure(explain_attach_failure(tid, error, false));
+      if (const Tracee* known = find(tid); known != nullptr && !known->has_exited) continue;
+      if (const int error = seize(tid, kTraceOptions, [this] { serve_stops(); }); error != 0) {
+        const bool is_gone = error == ESRCH || is_dead(process::read_status(tid));
+        if (!is_gone && tracer_of(tid) != gettid()) return Failure(explain_attach_failure(tid, error, false));
+        // If it called exec, it has the main thread's ID now.
+        has_new |= error == ESRCH;
+        continue;
       }
+      has_new = true;
+      reader = tid;
+      if (find(tid) != nullptr) {
+        // The main thread was ours and has ended, and this is another, which has called exec.
+        shared = begin_program(pid).process;
+        continue;
+      }
+      const uint64_t time = now_ns();
+      queue_.push([=, is_first = !shared](events::Sink& sink) {
+        if (is_first) sink.on_fork({{time, pid, pid}, parent, 0, true});
+        if (tid != pid) sink.on_fork({{time, pid, tid}, pid, pid, true});
+        // A main thread that has ended stays in /proc.
+        if (is_first && tid != pid) sink.on_exit({{time, pid, pid}});
+      });
+      if (const Tracee* main = find(pid)) shared = main->process;
+      if (!shared) shared = std::make_shared<TracedProcess>();
+      Tracee& tracee = tracees_.try_emplace(tid, pid, tid, shared).first->second;
+      tracee.comm = process::read_comm(tid).value_or("");
+      queue_.push_rename(tracee.at(time), tracee.comm);
     }
   }
-  if (seized.empty()) return {};
-  queue_.push([pid, parent, seized, time = now_ns()](events::Sink& sink) {
-    sink.on_fork({{time, pid, pid}, parent, 0, true});
-    for (const int32_t tid : seized) {
-      if (tid != pid) sink.on_fork({{time, pid, tid}, pid, pid, true});
-    }
-    // A main thread that has ended stays in /proc.
-    if (std::find(seized.begin(), seized.end(), pid) == seized.end()) sink.on_exit({{time, pid, pid}});
-  });
-  for (const int32_t tid : seized) {
-    Tracee& tracee = *find(tid);
-    tracee.comm = process::read_comm(tid).value_or("");
-    queue_.push_rename(tracee.at(now_ns()), tracee.comm);
-  }
-  shared->mappings.update({now_ns(), pid, seized[0]}, queue_);
+  if (const Tracee* main = find(pid); main != nullptr && !main->has_exited) reader = pid;
+  if (Tracee* tracee = find(reader)) tracee->process->mappings.update(tracee->at(now_ns()), queue_);
   return {};
 }
 
@@ -156,16 +165,24 @@ void Tracer::run() {
   for (bool has_news = true; !must_finish_;) {
     if (!is_sampling_ && may_sample_) begin_sampling();
     if (has_news && serve_stops()) continue;
-    has_news =
-        wait_for_child_signal(is_sampling_ ? sampler_.prepare_visit() : Sampler::Pause{now_ns() + kSecond});
-    if (!has_news) sampler_.visit();
+    const uint64_t timeout = calls_.time_out_calls();
+    const Sampler::Pause pause = is_sampling_ ? sampler_.prepare_visit() : Sampler::Pause{now_ns() + kSecond};
+    has_news = wait_for_child_signal(Sampler::Pause{std::min(timeout, pause.until), pause.spins});
+    if (!has_news && pause.until <= timeout) sampler_.visit();
   }
-  // A stop that was asked for may have broken a call, which must still be mended.
-  const uint64_t deadline = now_ns() + kLongestWaitForStops;
-  while ((serve_stops() || (sampler_.awaits_stops() && wait_for_child_signal(deadline))) &&
-         now_ns() < deadline)
-    continue;
+  settle(now_ns() + kLongestWaitForTransfers);
+  calls_.cut_transfers();
+  settle(now_ns() + kLongestWaitForStops);
   sampler_.forget_all();
+}
+
+// A stop that was asked for may have broken a call, which must still be mended.
+void Tracer::settle(uint64_t deadline) {
+  while (now_ns() < deadline) {
+    if (serve_stops()) continue;
+    calls_.time_out_calls();
+    if ((!sampler_.awaits_stops() && !calls_.is_busy()) || !wait_for_child_signal(deadline)) return;
+  }
 }
 
 void Tracer::begin_sampling() {
@@ -202,17 +219,17 @@ bool Tracer::serve_stops() {
 void Tracer::on_stop(Tracee& tracee, int event, int signal) {
   const int32_t tid = tracee.tid;
   if (event == PTRACE_EVENT_STOP && !is_stop_signal(signal)) return on_trap(tracee);
+  if (signal == kCallStop) return on_call_stop(tracee);
   // Any other stop takes the place of one that was asked for.
   sampler_.on_stop(tracee, nullptr);
   switch (event) {
     case 0:
-      // A tracee is woken even by the signals that it ignores.
-      if (auto thread = is_stop_signal(signal) ? std::nullopt : StoppedThread::read(tid))
-        thread->restart_interrupted_call();
-      trace_request(PTRACE_CONT, tid, static_cast<uintptr_t>(signal));
+      is_stop_signal(signal) ? calls_.abandon(tid) : calls_.on_signal(tracee, signal);
+      trace_request(calls_.continuation(tid), tid, static_cast<uintptr_t>(signal));
       return;
     case PTRACE_EVENT_STOP:
       // Job control: it stays stopped, and traps again at SIGCONT.
+      calls_.abandon(tid);
       trace_request(PTRACE_LISTEN, tid);
       return;
     case PTRACE_EVENT_EXEC:
@@ -230,22 +247,38 @@ void Tracer::on_stop(Tracee& tracee, int event, int signal) {
 // A stop that we asked for, a new task's first, or the notice of a SIGCONT.
 void Tracer::on_trap(Tracee& tracee) {
   auto thread = StoppedThread::read(tracee.tid);
-  if (thread) thread->restart_interrupted_call();
+  if (thread) calls_.on_trap(tracee, *thread, tracee.asked == Tracee::Asked::wait);
   sampler_.on_stop(tracee, thread ? &*thread : nullptr);
   const bool is_first = std::exchange(tracee.is_new, false);
   if (is_first && thread && tracee.tid != tracee.pid) note_first_sp(tracee, *thread);
   if (is_first && is_sampling_) sampler_.watch(tracee);
-  trace_request(PTRACE_CONT, tracee.tid);
-  if (is_sampling_) sampler_.on_resumed(tracee);
+  trace_request(calls_.continuation(tracee.tid), tracee.tid);
+  if (is_sampling_ && !is_first) sampler_.on_resumed(tracee);
+}
+
+// Of a call that is being mended. The stop at its exit serves for a sample as well.
+void Tracer::on_call_stop(Tracee& tracee) {
+  const auto thread = calls_.is_at_exit(tracee.tid) ? StoppedThread::read(tracee.tid) : std::nullopt;
+  sampler_.on_stop(tracee, thread ? &*thread : nullptr);
+  calls_.on_call_stop(tracee, thread);
+  trace_request(calls_.continuation(tracee.tid), tracee.tid);
 }
 
 void Tracer::on_exec(int32_t pid) {
   // Whichever thread called exec now has the main thread's ID, and the others are gone.
   if (const int32_t former_tid = event_message(pid); former_tid != pid) remove(former_tid);
+  before_exec_ = false;
+  Tracee& tracee = begin_program(pid);
+  if (const auto thread = StoppedThread::read(pid)) note_first_sp(tracee, *thread);
+  if (auto warning = explain_lost_privileges(pid)) queue_.push_warning(std::move(*warning));
+  if (is_sampling_) sampler_.watch(tracee);
+}
+
+Tracee& Tracer::begin_program(int32_t pid) {
   sampler_.forget(*find(pid));
+  calls_.forget(pid);
   tracees_.erase(pid);
   Tracee& tracee = tracees_.try_emplace(pid, pid, pid, std::make_shared<TracedProcess>()).first->second;
-  before_exec_ = false;
   tracee.comm = process::read_comm(pid).value_or("");
   const events::Origin origin = tracee.at(now_ns());
   queue_.push([origin, comm = tracee.comm](events::Sink& sink) {
@@ -253,15 +286,14 @@ void Tracer::on_exec(int32_t pid) {
     sink.on_exec({origin, comm});
   });
   tracee.process->mappings.update(origin, queue_);
-  if (const auto thread = StoppedThread::read(pid)) note_first_sp(tracee, *thread);
-  if (auto warning = explain_lost_privileges(pid)) queue_.push_warning(std::move(*warning));
-  if (is_sampling_) sampler_.watch(tracee);
+  return tracee;
 }
 
 void Tracer::on_exit(Tracee& tracee) {
   if (tracee.has_exited) return;
   tracee.has_exited = true;
   sampler_.forget(tracee);
+  calls_.forget(tracee.tid);
   queue_.push([origin = tracee.at(now_ns())](events::Sink& sink) { sink.on_exit({origin}); });
   // Its process may end next, and waiting samples of generated code need its memory.
   queue_.wake_reader();

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <map>
 
+#include "capture/ptrace/call_mender.h"
 #include "capture/ptrace/sampler.h"
 
 namespace locus::capture {
@@ -38,16 +39,20 @@ class Tracer {
   Tracee* adopt(int32_t tid, int32_t parent_tid);
   Tracee* find(int32_t tid);
   void begin_sampling();
+  void settle(uint64_t deadline);
   // Returns whether more may be waiting.
   bool serve_stops();
   void on_stop(Tracee& tracee, int event, int signal);
   void on_trap(Tracee& tracee);
+  void on_call_stop(Tracee& tracee);
   void on_exec(int32_t pid);
+  Tracee& begin_program(int32_t pid);
   void on_exit(Tracee& tracee);
   void remove(int32_t tid);
 
   EventQueue& queue_;
   Sampler sampler_;
+  CallMender calls_;
   std::map<int32_t, Tracee> tracees_;
   int32_t command_pid_ = 0;
   bool before_exec_ = false;  // the launched command is still a copy of locus

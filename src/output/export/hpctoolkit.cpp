@@ -6,6 +6,7 @@
 #include <bit>
 #include <map>
 
+#include "base/output_file.h"
 #include "base/text.h"
 #include "output/export/exports.h"
 #include "output/export/hpctoolkit_kernel.h"

@@ -19,8 +19,8 @@ namespace {
 // The alternate screen, no cursor, no wrapping; and back.
 constexpr std::string_view kEnterScreen = "\033[?1049h\033[?25l\033[?7l";
 constexpr std::string_view kLeaveScreen = "\033[m\033[?7h\033[?25h\033[?1049l";
-// SIGINT, SIGTERM and SIGHUP end the recording in order, and so need no handler.
-constexpr std::array kScreenSignals = {SIGTSTP, SIGQUIT, SIGABRT, SIGSEGV, SIGBUS, SIGILL,
+// SIGINT, SIGQUIT, SIGTERM and SIGHUP end the recording in order, and so need no handler.
+constexpr std::array kScreenSignals = {SIGTSTP, SIGABRT, SIGSEGV, SIGBUS,  SIGILL,
                                        SIGFPE,  SIGALRM, SIGUSR1, SIGUSR2, SIGXCPU};
 
 // What signal handlers need.

@@ -9,6 +9,7 @@
 #include <random>
 
 #include "base/clock.h"
+#include "base/output_file.h"
 #include "profile/series_files.h"
 
 namespace locus::record {
@@ -65,12 +66,21 @@ Result<profile::Writer*> FileSeries::begin(ProfileHead head, uint64_t start_time
   return create_hidden();
 }
 
+// The disk may be full of the very files that are due to go.
 Result<profile::Writer*> FileSeries::create_hidden() {
+  Result<profile::Writer*> writer = try_to_create_hidden();
+  if (writer || (writer.error().code != ENOSPC && writer.error().code != EDQUOT)) return writer;
+  if (!hidden_path_.empty()) unlink(std::exchange(hidden_path_, "").c_str());
+  retention_.prune();
+  return try_to_create_hidden();
+}
+
+Result<profile::Writer*> FileSeries::try_to_create_hidden() {
   std::string path = directory_ + "/.locus-XXXXXX";
   UniqueFd file(mkostemp(path.data(), O_CLOEXEC));
   if (!file) return fail_errno("cannot create a file in {}", directory_);
   hidden_path_ = std::move(path);
-  profile::mark_as_being_written(file);
+  mark_as_being_written(file);
   auto writer = std::make_unique<profile::Writer>(std::move(file), directory_);
   head_.write_to(*writer);
   LOCUS_TRY(writer->flush());

@@ -29,7 +29,7 @@ class FileSeries {
   ~FileSeries();
 
   // The first part, whose time 0 is `start_time`. It stays hidden until put_in_place(), so that a
-  // recording that cannot start leaves nothing behind and deletes nothing.
+  // recording that cannot start leaves nothing behind and, unless the disk is full, deletes nothing.
   Result<profile::Writer*> begin(ProfileHead head, uint64_t start_time);
   Result<void> put_in_place();
   // Boundaries lie whole intervals after `first`, and before `last`.
@@ -51,6 +51,7 @@ class FileSeries {
   };
 
   Result<profile::Writer*> create_hidden();
+  Result<profile::Writer*> try_to_create_hidden();
   void move_boundary_past(uint64_t time);
 
   std::string directory_;

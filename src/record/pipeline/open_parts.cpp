@@ -27,7 +27,8 @@ profile::Counters counted_since(const profile::Counters& before, const profile::
           since(&Counters::unsampled_ns),
           since(&Counters::duration_ns),
           since(&Counters::unwound_in_kernel),
-          since(&Counters::exited_tasks)};
+          since(&Counters::exited_tasks),
+          since(&Counters::closed_programs)};
 }
 
 }  // namespace

@@ -108,6 +108,7 @@ class WritingPipeline final : public Pipeline {
     tally_.counters.lost += loss.samples;
     tally_.counters.lost_records += loss.other_records;
     tally_.counters.throttles += loss.throttles;
+    tally_.counters.closed_programs += loss.programs;
     if (loss.other_records > 0 || loss.suspected) mapper_.on_records_lost();
   }
 
@@ -115,14 +116,16 @@ class WritingPipeline final : public Pipeline {
 
   profile::Counters& counters() override { return tally_.counters; }
   Tally tally() const override { return tally_; }
+  std::vector<int32_t> running_processes() const override { return processes_.pids(); }
   bool wants_samples_soon(uint64_t time) const override { return time < quick_polling_until_; }
 
-  bool is_busy() const override { return stacks_.has_rules_to_load(); }
+  bool is_busy() const override { return stacks_.has_rules_to_load() || processes_.has_names_to_read(); }
 
   void advance(uint64_t time) override {
     stacks_.load_rules_ahead();
     rotate_if_due(time);
-    parts_.finish_earlier();
+    processes_.read_names();
+    if (!processes_.needs_earlier_part()) parts_.finish_earlier();
   }
 
   Result<void> flush() override {

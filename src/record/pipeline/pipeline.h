@@ -57,6 +57,8 @@ class Pipeline : public events::Sink {
   // For what only the engine knows. The pipeline counts losses and the duration itself.
   virtual profile::Counters& counters() = 0;
   virtual Tally tally() const = 0;
+  // With those that have only just ended.
+  virtual std::vector<int32_t> running_processes() const = 0;
   // True if samples near `time` should be read at once: JIT code may be replaced before a later read.
   virtual bool wants_samples_soon(uint64_t time) const = 0;
   // Whether advance() has work to go on with, so that it should be called again at once.

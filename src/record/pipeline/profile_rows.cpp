@@ -48,10 +48,26 @@ profile::LocationId ProfileRows::location(const KeptFrame& frame) {
   return id;
 }
 
+uint32_t ProfileRows::mapping_set(CodeSpace& space) {
+  // The stamp has the part, counted from 1, above the set's ID in it.
+  const uint64_t part = uint64_t{part_} + 1;
+  if (space.stamp() >> 32U != part) {
+    profile::MappingSet set;
+    space.for_each([&](const CodeMapping& mapping) {
+      set.push_back({profile::kNone, image(*mapping.payload.image), mapping.start,
+                     mapping.end - mapping.start, mapping.offset});
+    });
+    space.stamp() = part << 32U | writer_->add_mapping_set(set);
+  }
+  return static_cast<uint32_t>(space.stamp());
+}
+
 profile::ThreadId ProfileRows::thread(TrackedProcess& process, int32_t tid, TrackedThread& thread) {
   if (process.id == profile::kNone) {
+    if (process.shares_space_since) process.description.mapping_set = mapping_set(process.space);
     process.id = writer_->add_process(process.description);
-    process.space.for_each([&](CodeMapping& mapping) { begin_mapping(process, mapping); });
+    if (!process.shares_space_since)
+      process.space.for_each([&](CodeMapping& mapping) { begin_mapping(process, mapping); });
   }
   if (thread.id == profile::kNone)
     thread.id = writer_->add_thread({process.id, tid, thread.comm, thread.runtime_name});

@@ -46,6 +46,7 @@ class ProfileRows final : public TrackingObserver {
   void end_mapping(const CodeMapping& mapping, uint64_t time) override;
 
  private:
+  uint32_t mapping_set(CodeSpace& space);
   profile::LocationId add_location(CodeImage& image, FileOffset offset, bool is_return_address,
                                    profile::FrameKind kind);
 

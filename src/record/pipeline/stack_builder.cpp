@@ -81,21 +81,28 @@ StackEnd StackBuilder::find_user_frames() {
     if (live_ && cut_cause_ == CutCause::unreadable_page) touch_stack();
     // Sparse samples never repay compiling rules, unless a copy of the stack is too short.
     if (rules_ != nullptr && (!is_sparse_ || end == StackEnd::truncated)) offer_rules(end);
-    // With precise sampling, the registers are a little later than the instruction that is to blame.
-    const unwind::Code* exact = sample.in_kernel || sample.ip == user_leaf_ ? nullptr : find_code(sample.ip);
-    if (exact != nullptr && !exact->generated) frames_[0] = {sample.ip, false, exact->handle};
+    use_precise_leaf();
     return end;
   }
   if (!sample.user_chain.empty()) {
     follow_chain(sample.user_chain);
-    if (sample.chain_is_complete)
+    if (sample.chain_is_complete) {
+      use_precise_leaf();
       return frames_.size() == sample.user_chain.size() ? StackEnd::complete : StackEnd::bad_frame;
+    }
   } else if (!sample.in_kernel) {
     follow_chain(std::span(&sample.ip.value, 1));
   } else if (!sample.kernel_chain.empty()) {
     return StackEnd::kernel_only;
   }
   return StackEnd::not_unwound;
+}
+
+// With precise sampling, the registers are a little later than the instruction that is to blame.
+void StackBuilder::use_precise_leaf() {
+  const unwind::Code* exact =
+      sample_->in_kernel || sample_->ip == user_leaf_ ? nullptr : find_code(sample_->ip);
+  if (exact != nullptr && !exact->generated) frames_[0] = {sample_->ip, false, exact->handle};
 }
 
 void StackBuilder::on_cut(CutCause cause) {
@@ -180,13 +187,18 @@ const unwind::Code* StackBuilder::find_code(RuntimeAddress address) {
     return nullptr;
   }
 
+  if (process_->shares_space_since && mapping->payload.image->is_generated()) {
+    mapper_.stop_sharing(*process_);
+    mapping = process_->space.find(address);
+  }
+
   if (walked_count_ == walked_.size()) walked_.emplace_back();
   WalkedCode& walked = walked_[walked_count_++];
   UserImage& image = *mapping->payload.image;
   walked = {{mapping->start, mapping->end, nullptr, 0, image.is_generated(), &walked},
             mapping->payload.image,
             mapping->offset};
-  if (!image.table) return &walked.code;
+  if (!image.has_rules_at(sample_->time, live_)) return &walked.code;
 
   // A mapping is whole pages, so it can hold parts of several segments, each with a bias of its own.
   const FileOffset offset = mapping->offset_of(address);

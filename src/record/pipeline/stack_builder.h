@@ -58,6 +58,7 @@ class StackBuilder final : private unwind::Target {
 
   void add_kernel_frames(std::vector<KeptFrame>* kept);
   StackEnd find_user_frames();
+  void use_precise_leaf();
   bool add_missing_mapping();
   void forget_walk();
   void follow_chain(std::span<const uint64_t> chain);

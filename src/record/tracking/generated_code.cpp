@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/clock.h"
 #include "process/identity.h"
 
 namespace locus::record {
@@ -99,6 +100,7 @@ profile::LocationId GeneratedCode::location(const unwind::Frame& frame, profile:
   if (is_new) {
     entry->second = writer_->add_location(image, offset, frame.is_return_address, profile::FrameKind::anon);
     for (size_t i = 0; places_.empty() && i < warnings_.size(); ++i) writer_->add_note(warnings_[i]);
+    places_by_address_.emplace(frame.lookup_address(), places_.size());
     places_.push_back({frame, image, entry->second});
     name(places_.back());
   }
@@ -142,26 +144,55 @@ void GeneratedCode::name(Place& place) {
   writer_->set_names(place.id, place.image, std::move(names));
 }
 
-void GeneratedCode::refresh() {
+void GeneratedCode::find_stale_places() {
   for (size_t i = 0; i < runtimes_.size(); ++i) {
-    if (!runtimes_[i]->refresh()) continue;
-    for (Place& place : places_) {
-      if (place.frame.tag == 0 || place.frame.tag / runtime::kTagLimit == i) name(place);
+    std::vector<runtime::CodeExtent> renamed = runtimes_[i]->take_renamed();
+    std::ranges::sort(renamed, {}, &runtime::CodeExtent::start);
+    auto next = places_by_address_.begin();
+    for (const runtime::CodeExtent& code : renamed) {
+      if (next != places_by_address_.end() && next->first < code.start)
+        next = places_by_address_.lower_bound(code.start);
+      for (; next != places_by_address_.end() && next->first - code.start < code.size; ++next) {
+        const uint64_t tag = places_[next->second].frame.tag;
+        if (tag == 0 || tag / runtime::kTagLimit == i) stale_places_.push_back(next->second);
+      }
     }
   }
 }
 
+bool GeneratedCode::refresh(uint64_t deadline) {
+  constexpr size_t kRenamedAtOnce = 256;
+  do {
+    if (stale_places_.empty()) {
+      bool has_more = false;
+      for (const auto& runtime : runtimes_) has_more |= runtime->refresh();
+      find_stale_places();
+      if (!has_more && stale_places_.empty()) return false;
+    }
+    for (size_t left = kRenamedAtOnce; left > 0 && !stale_places_.empty(); --left) {
+      name(places_[stale_places_.back()]);
+      stale_places_.pop_back();
+    }
+  } while (now_ns() < deadline);
+  return true;
+}
+
 void GeneratedCode::begin_part(profile::Writer& writer) {
-  if (!places_.empty()) refresh();
+  constexpr uint64_t kTimeForLastNames = 20 * kMillisecond;
+  if (!places_.empty()) refresh(now_ns() + kTimeForLastNames);
   for (const auto& runtime : runtimes_) runtime->forget_tags();
   locations_ = {};
   places_ = {};
+  places_by_address_.clear();
+  stale_places_.clear();
   writer_ = &writer;
 }
 
 void GeneratedCode::finish() {
-  for (const auto& runtime : runtimes_) runtime->finish();
-  refresh();
+  std::vector<RuntimeAddress> addresses;
+  addresses.reserve(places_.size());
+  for (const auto& entry : places_by_address_) addresses.push_back(entry.first);
+  for (const auto& runtime : runtimes_) runtime->finish(addresses);
 }
 
 }  // namespace locus::record

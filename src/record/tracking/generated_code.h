@@ -1,6 +1,7 @@
 // The runtimes of one process, asked in turn, and the locations of the code that they generate.
 #pragma once
 
+#include <absl/container/btree_map.h>
 #include <absl/container/flat_hash_map.h>
 
 #include <vector>
@@ -38,10 +39,12 @@ class GeneratedCode {
   // What is known by now of a location of the current sample.
   Function function_at(profile::LocationId location);
   profile::Names names_at(profile::LocationId location);
-  // Renames the locations about which a runtime has since learned more.
-  void refresh();
+  // Lets the runtimes read on, and renames the locations about which they have learned more. It stops soon
+  // after `deadline`, and returns whether it has more to do.
+  bool refresh(uint64_t deadline);
   // Forgets the locations so far, which were in another file.
   void begin_part(profile::Writer& writer);
+  // No more samples will come. It is done once refresh() returns false.
   void finish();
 
  private:
@@ -55,6 +58,7 @@ class GeneratedCode {
   // The names, and the runtime that gave them.
   std::pair<std::optional<profile::Names>, runtime::Runtime*> describe(const Place& place);
   void name(Place& place);
+  void find_stale_places();
   const Place* find_place(profile::LocationId location) const;
   runtime::ProcessContext keeping_warnings(runtime::ProcessContext context);
 
@@ -66,6 +70,8 @@ class GeneratedCode {
   // By image, address, tag, and whether it is a return address.
   absl::flat_hash_map<std::tuple<profile::ImageId, uint64_t, uint64_t, bool>, profile::LocationId> locations_;
   std::vector<Place> places_;
+  absl::btree_multimap<RuntimeAddress, size_t> places_by_address_;
+  std::vector<size_t> stale_places_;
 };
 
 }  // namespace locus::record

@@ -32,6 +32,13 @@ std::shared_ptr<UserImage> find_alive(const Map& shortcuts, const typename Map::
 
 }  // namespace
 
+bool UserImage::has_rules_at(uint64_t time, bool is_live) {
+  if (!table || !is_live || time < intact_at) return table != nullptr;
+  if (elf->was_overwritten()) return false;
+  intact_at = now_ns();
+  return true;
+}
+
 std::shared_ptr<UserImage> make_generated_image(int32_t pid, RuntimeAddress start, const arch::Arch* arch) {
   auto image = std::make_shared<UserImage>();
   // A region can grow, so its one segment has no end of its own.
@@ -104,7 +111,10 @@ std::shared_ptr<UserImage> ImageCache::get_live_file(const events::Map& map, con
   const std::pair version(std::string(process::without_deleted_suffix(map.path)), mapped->version);
   auto image = find_alive(by_version_, version);
   if (!image && process::is_nameless_file(map.path) && !starts_as_elf(mapped->file)) return nullptr;
-  if (mapped->written_since_mapped)
+  if (image && image->elf && image->elf->was_overwritten()) image = nullptr;
+  // A copy can keep an old time of modification. The kernel forbids that only while the program runs.
+  const bool is_in_doubt = !image && mapped->changed_since_mapped && !process::confirm(mapper);
+  if (mapped->written_since_mapped || is_in_doubt)
     return unreadable(map, "the file was overwritten before locus could read it");
   if (!image || !image->elf || image->lacks_credentials) {
     const auto user = process::read_confirmed_credentials(mapper);

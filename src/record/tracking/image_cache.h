@@ -29,7 +29,11 @@ struct UserImage : CodeImage {
   // Set if it stands in for a file on FUSE that may yet come.
   std::optional<AwaitedFile> awaited;
   uint64_t last_used = 0;
+  // When it was last found not to be overwritten.
+  uint64_t intact_at = 0;
 
+  // For a sample of `time`. The rules of a file that has been overwritten would be another program's.
+  bool has_rules_at(uint64_t time, bool is_live);
   bool is_generated() const { return description.kind == profile::ImageKind::anon; }
   // Of generated code: the address of offset 0.
   RuntimeAddress region_start() const { return RuntimeAddress(description.segments[0].vma.value); }

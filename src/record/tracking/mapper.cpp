@@ -24,6 +24,8 @@ constexpr uint64_t kCheckInterval = kSecond;
 constexpr uint64_t kSparseCheckInterval = 20 * kSecond;
 constexpr uint64_t kCheckCostFactor = 1000;
 constexpr uint64_t kFileRetryInterval = 20 * kMillisecond;
+// Fewer are simply copied at a fork.
+constexpr size_t kFewestSharedMappings = 64;
 
 void tell_runtimes(TrackedProcess& process, const CodeMapping& mapping) {
   const UserImage& image = *mapping.payload.image;
@@ -130,6 +132,8 @@ void Mapper::retry_awaited_files(TrackedProcess& process, const events::Origin& 
 // Code must keep its region and offset through all that.
 void Mapper::place_generated(TrackedProcess& process, RuntimeAddress start, RuntimeAddress end,
                              uint64_t time) {
+  stop_sharing(process);
+  process.has_mapped_generated_code = true;
   const auto generated_at = [&](RuntimeAddress address) {
     CodeMapping* mapping = process.space.find(address);
     return mapping != nullptr && mapping->payload.image->is_generated() ? mapping : nullptr;
@@ -151,6 +155,7 @@ void Mapper::place_generated(TrackedProcess& process, RuntimeAddress start, Runt
 }
 
 void Mapper::erase(TrackedProcess& process, RuntimeAddress start, RuntimeAddress end, uint64_t time) {
+  if (process.space.overlaps(start, end)) stop_sharing(process);
   process.space.erase(
       start, end, [&](const CodeMapping& old) { observer_.end_mapping(old, time); },
       [&](CodeMapping& rest) {
@@ -160,22 +165,34 @@ void Mapper::erase(TrackedProcess& process, RuntimeAddress start, RuntimeAddress
 }
 
 void Mapper::insert(TrackedProcess& process, CodeMapping mapping) {
+  stop_sharing(process);
   erase(process, mapping.start, mapping.end, mapping.payload.since);
   observer_.begin_mapping(process, process.space.insert(std::move(mapping)));
 }
 
 void Mapper::inherit(TrackedProcess& child, TrackedProcess& parent, uint64_t time) {
   child.space = parent.space;
+  child.shares_space_since = time;
+  child.has_mapped_generated_code = parent.has_mapped_generated_code;
   child.next_file_retry = parent.next_file_retry;
+  if (child.space.size() < kFewestSharedMappings) stop_sharing(child);
+}
+
+void Mapper::stop_sharing(TrackedProcess& process) {
+  if (!process.shares_space_since) return;
+  const uint64_t since = *std::exchange(process.shares_space_since, std::nullopt);
+  process.description.mapping_set = profile::kNone;
+  observer_.update(process);
+  process.space.unshare();
   absl::flat_hash_map<const UserImage*, std::shared_ptr<UserImage>> regions;
-  child.space.for_each([&](CodeMapping& mapping) {
-    mapping.payload.since = time;
-    mapping.payload.id = profile::kNone;
-    std::shared_ptr<UserImage>& image = mapping.payload.image;
-    if (!image->is_generated()) return;
-    std::shared_ptr<UserImage>& own = regions[image.get()];
-    if (!own) own = make_generated_image(child.description.pid, image->region_start(), parent.arch);
-    image = own;
+  process.space.for_each([&](CodeMapping& mapping) {
+    mapping.payload.since = since;
+    if (std::shared_ptr<UserImage>& image = mapping.payload.image; image->is_generated()) {
+      std::shared_ptr<UserImage>& own = regions[image.get()];
+      if (!own) own = make_generated_image(process.description.pid, image->region_start(), process.arch);
+      image = own;
+    }
+    observer_.begin_mapping(process, mapping);
   });
 }
 

@@ -11,8 +11,10 @@ class Mapper {
   Mapper(ImageCache& images, TrackingObserver& observer, bool live, bool is_sparse);
 
   void map(TrackedProcess& process, const events::Map& map);
-  // Gives a child its parent's mappings, with regions of generated code of its own.
-  static void inherit(TrackedProcess& child, TrackedProcess& parent, uint64_t time);
+  // Gives a child its parent's mappings. Many are shared, since most children call exec at once.
+  void inherit(TrackedProcess& child, TrackedProcess& parent, uint64_t time);
+  // Gives such a child mappings of its own, and with that its own regions of generated code.
+  void stop_sharing(TrackedProcess& process);
   // Tells a new GeneratedCode of the files that are mapped already.
   static void replay_files(TrackedProcess& process);
 

@@ -15,6 +15,8 @@ namespace {
 
 // The kernel reports an exit and then frees the task's memory, which per-CPU events go on sampling.
 constexpr uint64_t kLingerTime = 300 * kMillisecond;
+// For which the rings wait while perf maps and jitdumps are read.
+constexpr uint64_t kTimeForNames = 4 * kMillisecond;
 constexpr size_t kUsualMapCount = 8;
 constexpr size_t kMaxDeferredMaps = 512;
 
@@ -28,14 +30,6 @@ void add_thread(TrackedProcess& process, int32_t tid, std::string comm) {
 std::string comm_of(const TrackedProcess& process, int32_t tid) {
   const auto thread = process.threads.find(tid);
   return thread == process.threads.end() ? process.description.name : thread->second.comm;
-}
-
-bool has_generated_code(TrackedProcess& process) {
-  if (process.generated) return true;
-  bool found = false;
-  process.space.for_each(
-      [&](const CodeMapping& mapping) { found = found || mapping.payload.image->is_generated(); });
-  return found;
 }
 
 // What a child or a new program has in common with the old one, until /proc says otherwise.
@@ -57,6 +51,14 @@ TrackedProcess* ProcessTable::find(int32_t pid) {
   return found == processes_.end() ? nullptr : found->second.get();
 }
 
+std::vector<int32_t> ProcessTable::pids() const {
+  std::vector<int32_t> pids;
+  for (const auto& entry : processes_) {
+    if (entry.first > 0) pids.push_back(entry.first);
+  }
+  return pids;
+}
+
 TrackedProcess& ProcessTable::start_process(int32_t pid, uint64_t time) {
   std::unique_ptr<TrackedProcess>& slot = processes_[pid];
   if (slot) retire(*slot, time);
@@ -71,7 +73,11 @@ TrackedProcess& ProcessTable::start_process(int32_t pid, uint64_t time) {
 }
 
 void ProcessTable::retire(TrackedProcess& process, uint64_t time) {
-  if (process.generated) process.generated->finish();
+  if (process.generated) {
+    process.generated->finish();
+    if (process.generated->refresh(options_.live ? 0 : UINT64_MAX))
+      finishing_.push_back(std::move(process.generated));
+  }
   process.description.end_ns = observer_.relative(process.ended_at.value_or(time));
   observer_.update(process);
 }
@@ -126,8 +132,8 @@ void ProcessTable::on_fork(const events::Fork& fork) {
     child.losses_seen = parent->losses_seen;
     child.start_was_missed = parent->start_was_missed;
     child.deferred_maps = parent->deferred_maps;
-    Mapper::inherit(child, *parent, fork.time);
-    if (has_generated_code(*parent))
+    mapper_.inherit(child, *parent, fork.time);
+    if (parent->generated || parent->has_mapped_generated_code)
       child.inheritance = generated_code(*parent, fork.parent_tid).on_fork(fork.time);
   } else if (options_.live) {
     child.root = roots_.of(fork.pid);
@@ -307,8 +313,10 @@ void ProcessTable::forget_ended(uint64_t time) {
 void ProcessTable::refresh(uint64_t time) {
   const bool exits_may_be_lost = options_.live && losses_swept_ != mapper_.losses();
   losses_swept_ = mapper_.losses();
+  const bool has_caught_up = behind_.empty();
   for (const auto& [pid, process] : processes_) {
-    if (process->generated) process->generated->refresh();
+    if (process->generated && (has_caught_up || std::ranges::count(behind_, pid) == 0))
+      behind_.push_back(pid);
     // What lives this long may have children that are gone by their first sample, and take after it.
     if (process->defers_maps && !process->inspected && !process->ended_at &&
         process->description.start_ns + kLingerTime < observer_.relative(time)) {
@@ -322,9 +330,34 @@ void ProcessTable::refresh(uint64_t time) {
         on_exit({{time, pid, thread.first}});
     }
   }
+  read_names();
+}
+
+bool ProcessTable::finish_oldest(uint64_t deadline) {
+  if (finishing_.front()->refresh(deadline)) return false;
+  finishing_.pop_front();
+  if (finishing_earlier_part_ > 0) --finishing_earlier_part_;
+  return true;
+}
+
+void ProcessTable::read_names() {
+  if (!has_names_to_read()) return;
+  const uint64_t deadline = now_ns() + kTimeForNames;
+  while (!finishing_.empty() && finish_oldest(deadline) && now_ns() < deadline) continue;
+  while (!behind_.empty() && now_ns() < deadline) {
+    const int32_t pid = behind_.front();
+    behind_.pop_front();
+    // Once one that has ended is retired, its files are read with less memory.
+    TrackedProcess* process = find(pid);
+    if (process != nullptr && process->generated && !process->ended_at &&
+        process->generated->refresh(deadline))
+      behind_.push_back(pid);
+  }
 }
 
 void ProcessTable::begin_part(profile::Writer& writer) {
+  while (needs_earlier_part()) finish_oldest(UINT64_MAX);
+  finishing_earlier_part_ = finishing_.size();
   for (const auto& entry : processes_) {
     TrackedProcess& process = *entry.second;
     if (process.generated) process.generated->begin_part(writer);
@@ -335,7 +368,8 @@ void ProcessTable::begin_part(profile::Writer& writer) {
     }
     process.id = profile::kNone;
     for (auto& thread : process.threads) thread.second.id = profile::kNone;
-    process.space.for_each([](CodeMapping& mapping) { mapping.payload.id = profile::kNone; });
+    if (!process.shares_space_since)
+      process.space.for_each([](CodeMapping& mapping) { mapping.payload.id = profile::kNone; });
   }
 }
 
@@ -346,8 +380,10 @@ void ProcessTable::finish() {
       retire(process, *process.ended_at);
     } else if (process.generated) {
       process.generated->finish();
+      finishing_.push_back(std::move(process.generated));
     }
   }
+  while (!finishing_.empty()) finish_oldest(UINT64_MAX);
 }
 
 }  // namespace locus::record

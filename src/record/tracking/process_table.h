@@ -31,10 +31,16 @@ class ProcessTable {
   void forget_ended(uint64_t time);
   // Now and then: lets runtimes catch up, and finds processes whose exit was lost.
   void refresh(uint64_t time);
+  // Goes on for a moment with the runtimes that are behind.
+  void read_names();
+  bool has_names_to_read() const { return !behind_.empty() || !finishing_.empty(); }
+  // True while some of those names are for an earlier part than the one being written.
+  bool needs_earlier_part() const { return finishing_earlier_part_ > 0; }
   // Before the pipeline goes on to the part that `writer` writes.
   void begin_part(profile::Writer& writer);
   void finish();
   TrackedProcess* find(int32_t pid);
+  std::vector<int32_t> pids() const;
 
  private:
   // Opens the files of the mapping events that were deferred, and stops deferring.
@@ -45,6 +51,8 @@ class ProcessTable {
   TrackedProcess& recover_from_loss(TrackedProcess& process, const events::Origin& origin);
   TrackedProcess& start_process(int32_t pid, uint64_t time);
   void retire(TrackedProcess& process, uint64_t time);
+  // Returns false if the time ran out first.
+  bool finish_oldest(uint64_t deadline);
 
   const TrackingOptions& options_;
   TrackingObserver& observer_;
@@ -53,6 +61,10 @@ class ProcessTable {
   Warn warn_;
   absl::flat_hash_map<int32_t, std::unique_ptr<TrackedProcess>> processes_;
   std::deque<events::Origin> ended_;
+  std::deque<int32_t> behind_;  // processes whose runtimes may have more to read
+  // The same of those that have ended, oldest first.
+  std::deque<std::unique_ptr<GeneratedCode>> finishing_;
+  size_t finishing_earlier_part_ = 0;
   uint64_t losses_swept_ = 0;
   bool launch_seen_ = false;
 };

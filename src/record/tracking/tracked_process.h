@@ -52,6 +52,9 @@ struct TrackedProcess {
   std::optional<uint64_t> ended_at;
 
   CodeSpace space;
+  // Set to the time of its fork while `space` is still its parent's, with the parent's payloads.
+  std::optional<uint64_t> shares_space_since;
+  bool has_mapped_generated_code = false;
   // While samples are sparse, most processes never get one. These come after all that is in `space`.
   std::vector<DeferredMap> deferred_maps;
   bool defers_maps = false;

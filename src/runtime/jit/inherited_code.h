@@ -18,8 +18,10 @@ struct InheritedCode {
   std::shared_ptr<const InheritedCode> older;  // what the parent had inherited
   size_t generations = 1;
 
-  // True if names may have changed.
+  // True if there was more.
   bool read_more(uint64_t budget) const;
+  // It grows whenever names may have changed, whichever child has done the reading.
+  uint64_t progress() const;
   // The youngest generation that knows the address answers in one of these two.
   Dumped find_dumped(RuntimeAddress address) const;
   std::optional<MapSymbol> find_mapped(RuntimeAddress address) const;

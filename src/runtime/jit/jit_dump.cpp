@@ -53,7 +53,6 @@ bool JitDump::read_more(uint64_t budget) {
   if (!damage_.empty() || fstat(file_.get(), &status) != 0) return false;
   file_size_ = static_cast<uint64_t>(status.st_size);
   if (position_ == 0 && !read_header()) return false;
-  const size_t known = codes_.size();
   const uint64_t start = position_;
   while (position_ - start < budget && read_record()) {
     if (position_ > kMaxDumpSize || codes_.size() >= kMaxCodes || names_.size() > kMaxNameBytes) {
@@ -61,7 +60,7 @@ bool JitDump::read_more(uint64_t budget) {
       break;
     }
   }
-  return codes_.size() != known;
+  return position_ != start;
 }
 
 bool JitDump::read_header() {
@@ -89,7 +88,8 @@ bool JitDump::read_record() {
   ByteReader header(view(position_, kRecordHeaderSize));
   const uint32_t kind = header.u32();
   const uint32_t size = header.u32();
-  const uint64_t time = has_usable_times_ ? header.u64() : codes_.size();
+  const uint64_t time =
+      has_usable_times_ ? header.u64() - static_cast<uint64_t>(clock_offset_) : codes_.size();
   if (size < kRecordHeaderSize) {
     damage_ = fmt::format("it is damaged at byte {}, and was read up to there", position_);
     return false;

@@ -29,9 +29,11 @@ class JitDump {
     bool is_later = false;        // its record is from after the time that was asked for
   };
 
-  explicit JitDump(UniqueFd file) : file_(std::move(file)) {}
+  // `clock_offset` is what the writer's time namespace has added to its times.
+  explicit JitDump(UniqueFd file, int64_t clock_offset = 0)
+      : file_(std::move(file)), clock_offset_(clock_offset) {}
 
-  // Reads about `budget` more bytes at most. True if there is new code.
+  // Reads about `budget` more bytes at most. True if there were any.
   bool read_more(uint64_t budget);
   size_t code_count() const { return codes_.size(); }
   uint64_t newest_time() const { return newest_time_; }
@@ -87,6 +89,7 @@ class JitDump {
   std::unique_ptr<unwind::UnwindTable> read_rules(const Code& code, const arch::Arch& arch);
 
   UniqueFd file_;
+  int64_t clock_offset_;
   uint64_t file_size_ = 0;
   uint64_t position_ = 0;
   std::string window_;

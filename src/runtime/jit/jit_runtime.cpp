@@ -19,10 +19,12 @@
 namespace locus::runtime {
 namespace {
 
-// How much of a file is read while samples wait, and between them.
-constexpr uint64_t kSampleBudget = uint64_t{4} << 20U;
-constexpr uint64_t kRefreshBudget = uint64_t{16} << 20U;
+// How much of a live process's file is read at a time, while the rings wait.
+constexpr uint64_t kReadBudget = uint64_t{512} << 10U;
 constexpr uint64_t kNoBudget = UINT64_MAX;
+// More than this many are told as one that covers everything.
+constexpr size_t kMostRenamed = 1 << 16;
+constexpr CodeExtent kAllCode = {RuntimeAddress(0), UINT64_MAX};
 
 // While records lag, an interval lasts this long, or this part of the time so far if that is longer.
 constexpr uint64_t kShortestInterval = 50 * kMillisecond;
@@ -74,7 +76,7 @@ class JitRuntime final : public Runtime {
         // Most runtimes that have no map by now never write one. refresh() goes on looking.
         next_look_for_map_ = time_ + (period_end_ == 0 ? 0 : (time_ - first_time_) / 2);
       }
-      read_files(process_.live ? kSampleBudget : kNoBudget);
+      read_files();
       read_until_ = process_.live ? now_ns() : UINT64_MAX;
     }
     if (time_ >= period_end_) {
@@ -122,9 +124,22 @@ class JitRuntime final : public Runtime {
   }
 
   bool refresh() override {
-    look_for_map();
-    read_files(kRefreshBudget);
-    return std::exchange(names_changed_, false);
+    if (!is_finished_) look_for_map();
+    const bool has_read = read_files();
+    if (has_read || !is_finished_) return has_read;
+    if (map_) report(map_path_, map_->problem());
+    if (dump_) report(dump_path_, dump_->problem());
+    return false;
+  }
+
+  std::vector<CodeExtent> take_renamed() override {
+    for (; dump_ && codes_told_ < dump_->code_count(); ++codes_told_) {
+      const auto [start, size] = dump_->start_and_size(codes_told_);
+      note_renamed({start, size});
+    }
+    if (inherited_ && std::exchange(inherited_progress_, inherited_->progress()) != inherited_progress_)
+      note_renamed(kAllCode);
+    return std::exchange(renamed_, {});
   }
 
   void forget_tags() override {
@@ -133,11 +148,10 @@ class JitRuntime final : public Runtime {
     period_end_ = 0;
   }
 
-  void finish() override {
+  void finish(const std::vector<RuntimeAddress>& addresses) override {
     look_for_map();
-    read_files(kNoBudget);
-    if (map_) report(map_path_, map_->problem());
-    if (dump_) report(dump_path_, dump_->problem());
+    is_finished_ = true;
+    if (map_) map_->keep_only(addresses);
   }
 
  private:
@@ -195,20 +209,31 @@ class JitRuntime final : public Runtime {
     Result<OwnedFile> file = open_owned_file(process_, path);
     if (!file) return refuse(file.error());
     dump_path_ = path;
-    dump_ = std::make_shared<JitDump>(std::move(file->fd));
+    dump_ = std::make_shared<JitDump>(std::move(file->fd),
+                                      process_.live ? monotonic_offset_of(std::to_string(process_.pid)) : 0);
+    codes_told_ = 0;
     watches_.clear();
     read_until_ = 0;
   }
 
-  void read_files(uint64_t budget) {
+  void note_renamed(CodeExtent code) {
+    if (renamed_.size() == kMostRenamed) renamed_ = {kAllCode};
+    renamed_.push_back(code);
+  }
+
+  // True if there was more to read.
+  bool read_files() {
     constexpr size_t kKeptPositions = 16;
-    if (inherited_ && inherited_->read_more(budget)) names_changed_ = true;
-    if (map_ && map_->read_more(budget)) {
-      names_changed_ = true;
+    const uint64_t budget = process_.live ? kReadBudget : kNoBudget;
+    bool has_read = inherited_ && inherited_->read_more(budget);
+    if (map_ && map_->read_more(budget, [this](const MapSymbol& symbol) {
+          note_renamed({symbol.start, symbol.size});
+        })) {
+      has_read = true;
       if (map_positions_.size() == kKeptPositions) map_positions_.erase(map_positions_.begin());
       map_positions_.emplace_back(now_ns(), map_->position());
     }
-    if (dump_ && dump_->read_more(budget)) names_changed_ = true;
+    return (dump_ && dump_->read_more(budget)) || has_read;
   }
 
   // A fork is seen some milliseconds late, so the map's last lines may be younger than the child.
@@ -287,7 +312,10 @@ class JitRuntime final : public Runtime {
   uint64_t time_ = 0;  // of the current sample
   uint64_t next_look_for_map_ = 0;
   uint64_t read_until_ = 0;  // what was written before this has been read
-  bool names_changed_ = false;
+  bool is_finished_ = false;
+  std::vector<CodeExtent> renamed_;
+  JitDump::CodeId codes_told_ = 0;
+  uint64_t inherited_progress_ = 0;
 
   std::string map_path_;
   std::optional<PerfMap> map_;

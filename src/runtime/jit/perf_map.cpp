@@ -46,6 +46,7 @@ void PerfMap::restart(UniqueFd file) {
     fresh.pieces_ = std::move(pieces_);
     fresh.names_ = std::move(names_);
   }
+  fresh.wanted_ = std::move(wanted_);
   *this = std::move(fresh);
 }
 
@@ -54,7 +55,7 @@ void PerfMap::limit(uint64_t certain_size, uint64_t size) {
   size_limit_ = size;
 }
 
-bool PerfMap::read_more(uint64_t budget) {
+bool PerfMap::read_more(uint64_t budget, const OnSymbol& on_symbol) {
   if (position_ >= size_limit_) return false;
   const bool rewritten = was_rewritten();
   if (rewritten) restart(std::move(file_));
@@ -66,10 +67,13 @@ bool PerfMap::read_more(uint64_t budget) {
     const size_t size = read_at(file_.get(), position_, block.data(), wanted).value_or(0);
     if (size == 0) break;
     const std::string_view text(block.data(), size);
-    take_text(text);
+    take_text(text, on_symbol);
     last_bytes_ = text.substr(size - std::min(size, kRememberedBytes));
     position_ += size;
   }
+  if (const auto last = parse_map_line(without_decoration(open_line_));
+      last && on_symbol && position_ != start)
+    on_symbol(*last);
   return rewritten || position_ != start;
 }
 
@@ -82,12 +86,13 @@ bool PerfMap::was_rewritten() const {
   return size && std::string_view(now.data(), *size) != last_bytes_;
 }
 
-void PerfMap::take_text(std::string_view text) {
+void PerfMap::take_text(std::string_view text, const OnSymbol& on_symbol) {
   while (!text.empty()) {
-    const size_t end = std::min(text.find_first_of("\r\n"), text.size());
+    const auto end = static_cast<size_t>(
+        std::ranges::find_if(text, [](char each) { return each == '\n' || each == '\r'; }) - text.begin());
     open_line_.append(text.substr(0, std::min(end, kMaxLineSize - open_line_.size())));
     if (end == text.size()) return;
-    take_line(without_decoration(open_line_));
+    take_line(without_decoration(open_line_), on_symbol);
     if (!after_return_ || text[end] == '\r' || !open_line_.empty()) ++lines_;
     after_return_ = text[end] == '\r';
     open_line_.clear();
@@ -100,10 +105,20 @@ bool PerfMap::overlaps_known(const MapSymbol& symbol) const {
   return after != pieces_.begin() && std::prev(after)->second.end > symbol.start.value;
 }
 
-void PerfMap::take_line(std::string_view line) {
+bool PerfMap::is_wanted(const MapSymbol& symbol) const {
+  if (!wanted_) return true;
+  const auto next = std::ranges::lower_bound(*wanted_, symbol.start);
+  return next != wanted_->end() && *next - symbol.start < symbol.size;
+}
+
+void PerfMap::take_line(std::string_view line, const OnSymbol& on_symbol) {
   if (line.empty() || line.starts_with('#')) return;
   if (const std::optional<MapSymbol> symbol = parse_map_line(line)) {
-    if (symbol->size != 0 && (position_ < certain_size_ || !overlaps_known(*symbol))) add(*symbol);
+    has_symbols_ = true;
+    if (symbol->size == 0 || !is_wanted(*symbol) || (position_ >= certain_size_ && overlaps_known(*symbol)))
+      return;
+    add(*symbol);
+    if (on_symbol) on_symbol(*symbol);
   } else if (first_bad_line_.empty()) {
     first_bad_line_ = describe_bad_line(lines_ + 1, line);
   }
@@ -143,7 +158,7 @@ std::string PerfMap::problem() const {
   if (is_full()) return fmt::format("it is too large, and only its first {} MiB were read", position_ >> 20U);
   // A last line without its newline may be cut, and is held against the file only if there is no other.
   const std::string_view last = without_decoration(open_line_);
-  if (first_bad_line_.empty() && pieces_.empty() && !last.empty() && !last.starts_with('#') &&
+  if (first_bad_line_.empty() && !has_symbols_ && !last.empty() && !last.starts_with('#') &&
       !parse_map_line(last))
     return describe_bad_line(lines_ + 1, last);
   return first_bad_line_;

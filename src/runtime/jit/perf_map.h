@@ -4,6 +4,7 @@
 
 #include <absl/container/btree_map.h>
 
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -23,6 +24,8 @@ class PerfMap {
   static constexpr uint64_t kMaxFileSize = uint64_t{128} << 20U;
   static constexpr size_t kMaxFunctions = size_t{1} << 21U;
 
+  using OnSymbol = std::function<void(const MapSymbol&)>;
+
   explicit PerfMap(UniqueFd file) : file_(std::move(file)) {}
 
   // Goes on with another file. The names so far hold until its lines replace them, since their code may live
@@ -30,11 +33,14 @@ class PerfMap {
   void restart(UniqueFd file);
   // Reads no further than `size`. A line after `certain_size` may be too late, and replaces no other.
   void limit(uint64_t certain_size, uint64_t size);
+  // From now on, lines that cover none of these addresses are skipped. They are in rising order.
+  void keep_only(std::vector<RuntimeAddress> addresses) { wanted_ = std::move(addresses); }
   const UniqueFd& file() const { return file_; }
   uint64_t position() const { return position_; }
 
-  // Reads about `budget` more bytes at most. True if names may have changed.
-  bool read_more(uint64_t budget);
+  // Reads about `budget` more bytes at most. True if there were any. `on_symbol` sees each whose name may be
+  // new.
+  bool read_more(uint64_t budget, const OnSymbol& on_symbol = {});
   std::optional<MapSymbol> find(RuntimeAddress address) const;
   // What was wrong with the file so far, as the end of a sentence about it, or "".
   std::string problem() const;
@@ -50,9 +56,10 @@ class PerfMap {
 
   bool is_full() const { return position_ >= kMaxFileSize || pieces_.size() >= kMaxFunctions; }
   bool was_rewritten() const;
-  void take_text(std::string_view text);
+  void take_text(std::string_view text, const OnSymbol& on_symbol);
   bool overlaps_known(const MapSymbol& symbol) const;
-  void take_line(std::string_view line);
+  void take_line(std::string_view line, const OnSymbol& on_symbol);
+  bool is_wanted(const MapSymbol& symbol) const;
   void add(const MapSymbol& symbol);
 
   UniqueFd file_;
@@ -66,6 +73,8 @@ class PerfMap {
   std::string first_bad_line_;               // what is wrong with it
   absl::btree_map<uint64_t, Piece> pieces_;  // by start; they do not overlap
   std::string names_;
+  std::optional<std::vector<RuntimeAddress>> wanted_;
+  bool has_symbols_ = false;
 };
 
 }  // namespace locus::runtime
