@@ -17,6 +17,9 @@ constexpr uint64_t kStopLatency = 100'000;
 constexpr uint64_t kWakeLatency = 20'000;
 constexpr uint64_t kDormantAfter = 50 * kMillisecond;
 constexpr size_t kDormantChecksAtOnce = 32;
+// In a crowd, threads become dormant sooner; and while none of those wakes, they are checked less often.
+constexpr size_t kCrowd = 128;
+constexpr size_t kDormantChecksInQuietCrowd = 8;
 // A sample stands for at most this much earlier CPU time, or this many periods if that is more.
 constexpr uint64_t kHeaviestSample = 20 * kMillisecond;
 constexpr uint64_t kMostPeriodsInSample = 8;
@@ -108,13 +111,17 @@ void Sampler::activate(Tracee& tracee, uint64_t now) {
 
 void Sampler::check_dormant(uint64_t now) {
   next_dormant_check_ = now + std::max(period_, kMillisecond);
-  for (size_t left = std::min(dormant_.size(), kDormantChecksAtOnce); left > 0; --left) {
+  const bool is_quiet_crowd = dormant_.size() > kCrowd && checks_since_wake_ > kCrowd;
+  const size_t checks = is_quiet_crowd ? kDormantChecksInQuietCrowd : kDormantChecksAtOnce;
+  for (size_t left = std::min(dormant_.size(), checks); left > 0; --left) {
     Tracee& tracee = *dormant_.front();
     dormant_.pop_front();
     const auto times = count_time(tracee);
     if (times && times->has_run_since(tracee.seen)) {
       activate(tracee, now);
+      checks_since_wake_ = 0;
     } else {
+      ++checks_since_wake_;
       tracee.last_look = now;
       dormant_.push_back(&tracee);
     }
@@ -187,13 +194,14 @@ void Sampler::visit() {
   // Uneven steps cannot fall in with a rhythm of the program's.
   const uint64_t step = std::uniform_int_distribution<uint64_t>(period_ * 3 / 4, period_ * 5 / 4)(random_);
   const uint64_t next = due + step > now + period_ / 2 ? due + step : now + step;
+  const uint64_t dormant_after = active_.size() > kCrowd / 2 ? 2 * period_ : kDormantAfter;
   std::erase_if(active_, [&](Tracee* tracee) {
     // Those that are nearly due come along, so that the threads of a CPU end up sharing their visits.
     if (!can_stop(*tracee) || tracee->due > now + period_ / 2 || tracee->rests_until > now ||
         tracee->asked != Tracee::Asked::nothing)
       return false;
     if (look_at(*tracee, now)) tracee->due = next;
-    if (tracee->last_seen_running + kDormantAfter > now || tracee->asked != Tracee::Asked::nothing)
+    if (tracee->last_seen_running + dormant_after > now || tracee->asked != Tracee::Asked::nothing)
       return false;
     dormant_.push_back(tracee);
     return true;

@@ -79,6 +79,7 @@ class Sampler {
   std::vector<Tracee*> active_;
   std::deque<Tracee*> dormant_;
   uint64_t next_dormant_check_ = 0;
+  size_t checks_since_wake_ = 0;
   cpu_set_t allowed_cpus_{};
   int own_cpu_ = -1;  // none after stepping aside
   // Of the visit that is prepared, or in hand.

@@ -23,21 +23,11 @@ constexpr int kStopsServedAtOnce = 64;
 constexpr uint64_t kLongestWaitForStops = kSecond;
 constexpr uint64_t kLongestWaitForTransfers = 200 * kMillisecond;
 
-// Returns false if the time ran out first.
-bool wait_for_child_signal(uint64_t deadline) {
-  sigset_t child;
-  sigemptyset(&child);
-  sigaddset(&child, SIGCHLD);
-  const uint64_t left = deadline - std::min(deadline, now_ns());
-  const timespec timeout{static_cast<time_t>(left / kSecond), static_cast<long>(left % kSecond)};
-  return sigtimedwait(&child, nullptr, &timeout) == SIGCHLD || errno != EAGAIN;
-}
-
-bool wait_for_child_signal(Sampler::Pause pause) {
-  while (pause.spins && now_ns() < pause.until) {
-    if (wait_for_child_signal(0)) return true;
-  }
-  return wait_for_child_signal(pause.until);
+// Asking for it with each stop would have the kernel add up all threads of the process each time.
+uint64_t cpu_time_of_children() {
+  rusage usage{};
+  getrusage(RUSAGE_CHILDREN, &usage);
+  return process::cpu_time_ns(usage);
 }
 
 int32_t event_message(int32_t tid) {
@@ -69,6 +59,7 @@ Result<void> Tracer::attach(const Target& target) {
   if (target.command != nullptr) {
     command_pid_ = target.command->pid();
     before_exec_ = true;
+    earlier_children_ns_ = cpu_time_of_children();
     if (!trace_request(PTRACE_SEIZE, command_pid_, kTraceOptions))
       return Failure(explain_attach_failure(command_pid_, errno, true));
     tracees_.try_emplace(command_pid_, command_pid_, command_pid_, std::make_shared<TracedProcess>());
@@ -102,7 +93,12 @@ Result<void> Tracer::attach_process(int32_t pid) {
   for (bool has_new = true; std::exchange(has_new, false);) {
     for (const int32_t tid : process::list_threads(pid)) {
       if (const Tracee* known = find(tid); known != nullptr && !known->has_exited) continue;
-      if (const int error = seize(tid, kTraceOptions, [this] { serve_stops(); }); error != 0) {
+      if (const int error = seize(tid, kTraceOptions,
+                                  [this] {
+                                    stops_.be_thorough();
+                                    while (serve_stops()) continue;
+                                  });
+          error != 0) {
         const bool is_gone = error == ESRCH || is_dead(process::read_status(tid));
         if (!is_gone && tracer_of(tid) != gettid()) return Failure(explain_attach_failure(tid, error, false));
         // If it called exec, it has the main thread's ID now.
@@ -167,7 +163,7 @@ void Tracer::run() {
     if (has_news && serve_stops()) continue;
     const uint64_t timeout = calls_.time_out_calls();
     const Sampler::Pause pause = is_sampling_ ? sampler_.prepare_visit() : Sampler::Pause{now_ns() + kSecond};
-    has_news = wait_for_child_signal(Sampler::Pause{std::min(timeout, pause.until), pause.spins});
+    has_news = stops_.wait({std::min(timeout, pause.until), pause.spins});
     if (!has_news && pause.until <= timeout) sampler_.visit();
   }
   settle(now_ns() + kLongestWaitForTransfers);
@@ -181,7 +177,7 @@ void Tracer::settle(uint64_t deadline) {
   while (now_ns() < deadline) {
     if (serve_stops()) continue;
     calls_.time_out_calls();
-    if ((!sampler_.awaits_stops() && !calls_.is_busy()) || !wait_for_child_signal(deadline)) return;
+    if ((!sampler_.awaits_stops() && !calls_.is_busy()) || !stops_.wait({deadline})) return;
   }
 }
 
@@ -194,17 +190,16 @@ void Tracer::begin_sampling() {
 
 bool Tracer::serve_stops() {
   for (int served = 0; served < kStopsServedAtOnce; ++served) {
-    int status = 0;
-    rusage usage{};
-    const int32_t tid = wait4(-1, &status, WNOHANG | __WALL | __WNOTHREAD, &usage);
-    if (tid <= 0) {
-      has_tracees_ = tid == 0;
+    const auto stop = stops_.next(tracees_);
+    if (!stop) {
+      has_tracees_ = stops_.has_tracees();
       return false;
     }
+    const auto& [tid, status] = *stop;
     if (!WIFSTOPPED(status)) {
       remove(tid);
       if (tid != command_pid_ || has_command_ended_) continue;
-      command_ending_ = {status, process::cpu_time_ns(usage)};
+      command_ending_ = {status, cpu_time_of_children() - earlier_children_ns_};
       has_command_ended_ = true;
       queue_.wake_reader();
     } else if (Tracee* tracee = adopt(tid, 0)) {
@@ -239,7 +234,8 @@ void Tracer::on_stop(Tracee& tracee, int event, int signal) {
       on_exit(tracee);
       break;
     default:
-      adopt(event_message(tid), tid);
+      if (const Tracee* child = adopt(event_message(tid), tid)) stops_.expect(child->tid);
+      stops_.expect(tid);
   }
   trace_request(PTRACE_CONT, tid);
 }

@@ -8,6 +8,7 @@
 
 #include "capture/ptrace/call_mender.h"
 #include "capture/ptrace/sampler.h"
+#include "capture/ptrace/stop_reader.h"
 
 namespace locus::capture {
 
@@ -53,10 +54,12 @@ class Tracer {
   EventQueue& queue_;
   Sampler sampler_;
   CallMender calls_;
+  StopReader stops_;
   std::map<int32_t, Tracee> tracees_;
   int32_t command_pid_ = 0;
   bool before_exec_ = false;  // the launched command is still a copy of locus
   bool is_sampling_ = false;
+  uint64_t earlier_children_ns_ = 0;
   Ending command_ending_;
   std::atomic<bool> has_command_ended_ = false;
   std::atomic<bool> has_tracees_ = true;
