@@ -5,7 +5,7 @@
 declare -A KERNELS=([amd64]=linux-image-amd64 [arm64]=linux-image-arm64 [armhf]=linux-image-armmp-lpae)
 # The other architecture whose programs a kernel runs.
 declare -A COMPAT=([amd64]=i386 [arm64]=armhf [armhf]="")
-declare -A TOOLS=([amd64]="" [arm64]="linux-perf default-jre-headless" [armhf]="linux-perf libc6-dbg")
+declare -A TOOLS=([amd64]=systemd [arm64]="linux-perf default-jre-headless" [armhf]="linux-perf libc6-dbg")
 
 # unpack_kernel ROOT ARCH: the kernel that the metapackage stands for today, and a few of its modules.
 unpack_kernel() {
@@ -36,7 +36,7 @@ make_initramfs() {
 fill_guest() {
   local root=$1/root arch=$2 other tools
   read -ra tools <<<"${TOOLS[$arch]}"
-  mkdir -p "$root"/{dev,proc,sys,tmp,host,opt/bin}
+  mkdir -p "$root"/{dev,proc,run,sys,tmp,host,opt/bin,usr/local}
   unpack_packages "$root" "$arch" busybox-static util-linux "${tools[@]}"
   # Only a test that asks for debug files gets them.
   if [[ -d $root/usr/lib/debug ]]; then mv "$root/usr/lib/debug" "$root/opt"; fi

@@ -126,6 +126,8 @@ std::string tidy_instruction(std::string_view text) {
   return std::string(trim(tidied));
 }
 
+}  // namespace
+
 std::vector<Instruction> parse_listing(std::string_view listing, Vma start, uint64_t size) {
   std::vector<Instruction> instructions;
   for (const std::string_view line : split(listing, '\n')) {
@@ -138,8 +140,6 @@ std::vector<Instruction> parse_listing(std::string_view listing, Vma start, uint
   }
   return instructions;
 }
-
-}  // namespace
 
 Result<std::vector<Instruction>> disassemble(const arch::Arch& arch, profile::ArmMode mode,
                                              std::string_view code, Vma vma,

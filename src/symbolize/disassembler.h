@@ -24,4 +24,7 @@ Result<std::vector<Instruction>> disassemble(const arch::Arch& arch, profile::Ar
                                              std::string_view code, Vma vma,
                                              const DisassemblerOptions& options);
 
+// The instructions in objdump's output that lie in `size` bytes from `start`.
+std::vector<Instruction> parse_listing(std::string_view listing, Vma start, uint64_t size);
+
 }  // namespace locus::symbolize

@@ -1,8 +1,10 @@
 // ELF files, and the tables in them. The input is a whole file; the seeds decide which tables it has.
 #include <elf.h>
+#include <fcntl.h>
 
 #include "made_up_thread.h"
 #include "support.h"
+#include "symbolize/disassembler.h"
 #include "symbolize/go_table.h"
 #include "symbolize/namer.h"
 
@@ -89,6 +91,29 @@ void fuzz_elf(Input input) {
   for (const auto& [offset, vma] : places_in(segments)) {
     for (const profile::NamedFrame& frame : namer->name(offset, false, ignore_warning).frames)
       require(frame.function.size() <= size_t{1} << 21U, "a name is of bounded length");
+  }
+}
+
+// The input is the size of a program in four bytes, the program, and its package.
+void fuzz_dwp(Input input) {
+  ByteReader reader(input);
+  const SharedElf file = open_image(reader.bytes(reader.u32()));
+  if (!file) return;
+  static const std::string path = fmt::format("{}/locus-fuzz-{}", P_tmpdir, getpid());
+  const auto package = open_file(path + ".dwp", O_WRONLY | O_CREAT | O_EXCL, 0600);
+  require(package && write_all(package->get(), as_text(reader.rest())), "a package can be written");
+  const auto namer = symbolize::make_elf_namer({file, {.image_path = path}});
+  for (const auto& [offset, vma] : places_in(file->segments())) namer->name(offset, false, ignore_warning);
+  unlink((path + ".dwp").c_str());
+}
+
+void fuzz_objdump(Input input) {
+  const Vma start(0x1000);
+  constexpr uint64_t kSize = 0x10000;
+  std::optional<Vma> previous;
+  for (const symbolize::Instruction& each : symbolize::parse_listing(as_text(input), start, kSize)) {
+    require(each.vma - start < kSize && previous < each.vma, "instructions lie in the code, in order");
+    previous = each.vma;
   }
 }
 

@@ -68,6 +68,21 @@ def seeds_elf():
     yield read("program")
 
 
+def seeds_dwp():
+    for version, packer in (4, "dwp"), (5, "llvm-dwp"):
+        run("clang", "-O2", f"-gdwarf-{version}", "-gsplit-dwarf", "-c", WORKLOADS / "inlined_spin.c", "-o", "split.o")
+        image = program("clang", "split.o", "-Qunused-arguments")
+        run(packer, "split.dwo", "-o", "package")
+        yield struct.pack("<I", len(image)) + image + read("package")
+
+
+def seeds_objdump():
+    for compiler in ("gcc", ARM, ARM64):
+        program(compiler, WORKLOADS / "shares.c", "-static", "-Wl,-Ttext=0x1000")
+        for tool in (compiler.replace("gcc", "objdump"), "llvm-objdump"):
+            yield run(tool, "-d", "--no-show-raw-insn", "program")[:3000]
+
+
 def seeds_cfi():
     for flags in ([], ["-Wl,--no-eh-frame-hdr"]):
         yield program("gcc", HERE / "seeds" / "rules.S", "-static", "-s", *flags)
@@ -136,6 +151,8 @@ def seeds_proc_text():
     own = b"".join(line for line in read("/proc/self/maps").splitlines(True)[::12])
     yield b"m" + own + b"1000-2000 r-xp 00000000 00:01 5 /a\\012b (deleted)\n"
     yield from (b"u" + read("/proc/self/status"), b"s" + read("/proc/self/stat"), b"l0-3,8\n")
+    yield (b"o25 1 0:22 / /sys/fs/c\\040group rw shared:4 - cgroup2 cgroup2 rw\n"
+           b"26 1 0:23 /a /perf rw - cgroup cgroup rw,perf_event\n")
     yield b"y7 0x1 0x2 0x3 0x4 0x5 0x6 0x7ffc0000 0x401000"
     yield (b"c0::/system.slice/docker-" + b"ab" * 32 + b".scope/locus-record-1\n2:cpu:/lxc/one\n"
            b"1:pids:/systemd-nspawn@two.service/machine-three\n")

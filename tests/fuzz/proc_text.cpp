@@ -41,6 +41,10 @@ void fuzz_proc_text(Input input) {
     case 'c':
       process::without_child_cgroups(process::parse_cgroups(text).path);
       break;
+    case 'o':
+      if (const auto hierarchy = process::parse_cgroup_hierarchy(text))
+        require(hierarchy->mount_point.size() < text.size(), "a mount point is part of its line");
+      break;
     case 's':
       capture::parse_task_state(text);
       break;

@@ -17,7 +17,8 @@ const std::map<std::string, void (*)(Input)> kTargets = {
     {"hotspot", fuzz_hotspot},   {"hsperfdata", fuzz_hsperfdata},
     {"jitdump", fuzz_jitdump},   {"perf_data", fuzz_perf_data},
     {"perf_map", fuzz_perf_map}, {"proc_text", fuzz_proc_text},
-    {"profile", fuzz_profile}};
+    {"profile", fuzz_profile},   {"dwp", fuzz_dwp},
+    {"objdump", fuzz_objdump}};
 
 std::vector<std::filesystem::path> findings() {
   std::vector<std::filesystem::path> paths;

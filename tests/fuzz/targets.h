@@ -9,12 +9,14 @@ namespace locus::fuzz {
 using Input = std::span<const uint8_t>;
 
 void fuzz_cfi(Input input);
+void fuzz_dwp(Input input);
 void fuzz_elf(Input input);
 void fuzz_exidx(Input input);
 void fuzz_gopclntab(Input input);
 void fuzz_hotspot(Input input);
 void fuzz_hsperfdata(Input input);
 void fuzz_jitdump(Input input);
+void fuzz_objdump(Input input);
 void fuzz_perf_data(Input input);
 void fuzz_perf_map(Input input);
 void fuzz_proc_text(Input input);

@@ -30,11 +30,14 @@ class Machine:
     qemu: str
     console: str
     compat: str = ""  # the 32-bit architecture whose programs it runs too
+    kernel_arguments: str = ""
 
 
 MACHINES = {
     "amd64": Machine("amd64", f"qemu-system-x86_64 -M q35 -cpu Nehalem -m 512 {COUNTED_TIME}", "ttyS0", "i386"),
     "amd64-smp": Machine("amd64", "qemu-system-x86_64 -M q35 -cpu Nehalem -m 512 -smp 4", "ttyS0"),
+    "amd64-systemd": Machine("amd64", "qemu-system-x86_64 -M q35 -cpu Nehalem -m 512", "ttyS0",
+                             kernel_arguments="systemd=yes"),
     "arm64": Machine("arm64", f"qemu-system-aarch64 -M virt -cpu neoverse-n1 -m 768 {COUNTED_TIME}", "ttyAMA0",
                      "armhf"),
     # With SVE, perf 6.1 asks for a register that cpu-clock refuses.
@@ -73,7 +76,7 @@ class Guest:
         self._qemu = subprocess.Popen(
             [*machine.qemu.split(), *"-accel tcg -nodefaults -nic none -display none -serial stdio -no-reboot".split(),
              "-kernel", next(self.root.glob("boot/vmlinuz-*")), "-initrd", home / "initramfs.cpio",
-             "-append", f"console={machine.console} quiet panic=-1 cryptomgr.notests",
+             "-append", f"console={machine.console} quiet panic=-1 cryptomgr.notests {machine.kernel_arguments}",
              "-virtfs", f"local,path={self.root},mount_tag=root,security_model=none,readonly=on",
              "-virtfs", f"local,path={shared},mount_tag=host,security_model=none"],
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)

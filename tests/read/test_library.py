@@ -194,6 +194,21 @@ def test_a_mapping_holds_its_addresses_only_while_it_lasts(lib, profile, recorde
     assert status_of(lib, profile.vma_to_offset, program, 0) == NOT_FOUND
 
 
+def test_a_child_that_shares_its_parents_mappings_has_them_all(lib, work):
+    harness.not_on("ptrace", because="seldom samples a child before its exec")
+    locus("record", "-F", 4000, "--", harness.build("crowd.c", "-pthread"), "spawns", 100)
+    locus("merge", "profile.locus", "profile.locus")
+    with lib.Profile("merged.locus") as profile:
+        processes = list(profile.all(lib.Process))
+        pages = collections.Counter()
+        for mapping in profile.all(lib.Mapping):
+            if profile.get(lib.Image, mapping.image).path.startswith(b"[anon"):
+                pages[mapping.process] += mapping.length // os.sysconf("SC_PAGESIZE") * (mapping.end_ns == 2**64 - 1)
+                assert profile.address_to_offset(mapping.process, mapping.start_ns, mapping.address)[0] == mapping.image
+        forked = [index for index, each in enumerate(processes) if each.name == b"crowd"]
+        assert len(forked) > 4 and {pages[index] for index in forked} == {100}
+
+
 def hottest_frames(lib, profile, image):
     bins = [profile.get(lib.Bin, image, 0, index) for index in range(profile.get(lib.Histogram, image, 0).bin_count)]
     hottest = max(bins, key=lambda each: each.samples)

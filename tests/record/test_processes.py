@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from harness import (AS_NOBODY, LOCUS, WORKLOADS, as_ordinary_user, attached, background, build, functions, info, leaf,
+from harness import (engine_in_use, AS_NOBODY, LOCUS, WORKLOADS, as_ordinary_user, attached, background, build, functions, info, leaf,
                      need_namespaces, need_root, not_on, record, run, samples, share, symbol_range, user_frames,
                      weight, with_user_stack)
 
@@ -123,16 +123,16 @@ def entry_point(image):
     return int(run("readelf", "-h", image).stdout.split("Entry point address:")[1].split()[0], 16)
 
 
-def cpu_seconds_of_short_job(prefix):
+def cpu_seconds_of_short_job(prefix, *options):
     """Records the job, which reports its own CPU time."""
-    times = run(*prefix, "record", "--", "bash", "-c", f"{SHORT_JOB}; times").stdout.split()
+    times = run(*prefix, "record", *options, "--", "bash", "-c", f"{SHORT_JOB}; times").stdout.split()
     return sum(float(time.rstrip("s").split("m")[1]) for time in times)
 
 
 def test_short_processes_are_sampled_as_root(work):
     not_on("ptrace", because="counts much of a short process as unsampled")
     need_root()
-    seconds = cpu_seconds_of_short_job([LOCUS])
+    seconds = cpu_seconds_of_short_job([LOCUS], *([] if engine_in_use() == "bpf" else ["--child-cgroup"]))
     found = samples()
     assert len(found) / 999 >= 0.9 * seconds
     # Each program's root is its entry point, or the loader's.

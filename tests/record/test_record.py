@@ -105,7 +105,8 @@ def test_delay_skips_the_start_and_duration_ends_without_harming_the_command(wor
         assert "locus" not in pathlib.Path(f"/proc/{found[0]['pid']}/cgroup").read_text()
 
 
-@pytest.mark.parametrize("send, number, status", [(os.killpg, signal.SIGINT, 130), (os.kill, signal.SIGTERM, 0)])
+@pytest.mark.parametrize("send, number, status", [(os.killpg, signal.SIGINT, 130), (os.kill, signal.SIGTERM, 0),
+                                                  (os.kill, signal.SIGQUIT, 0)])
 def test_a_signal_ends_with_a_finished_profile(work, send, number, status):
     with background(LOCUS, "record", "--", build("shares.c"), 100000,
                     preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as recorder:
@@ -116,14 +117,16 @@ def test_a_signal_ends_with_a_finished_profile(work, send, number, status):
 
 
 def test_a_killed_recorder_leaves_a_named_profile_and_its_cgroup_is_cleared_later(work):
-    with background(LOCUS, "record", "--", build("shares.c"), 100000) as recorder:
+    in_cgroup = ["--child-cgroup"] if locus("record", "--child-cgroup", "--", "true", status=None).returncode == 0 else []
+    pathlib.Path("profile.locus").unlink(missing_ok=True)
+    with background(LOCUS, "record", *in_cgroup, "--", build("shares.c"), 100000) as recorder:
         seen = wait_until(samples_so_far, "samples")
         recorder.kill()
         recorder.wait()
         found = samples()
         assert len(found) >= seen and not info()["finished"]
         assert share(found, lambda sample: "main" in functions(sample)) > 0.9
-        locus("record", "-o", "next.locus", "--", "true")
+        locus("record", "-o", "next.locus", *in_cgroup, "--", "true")
         wait_until(lambda: "locus" not in pathlib.Path(f"/proc/{found[-1]['pid']}/cgroup").read_text(), "the move")
     assert not list(pathlib.Path("/sys/fs/cgroup").glob(f"**/locus-record-{recorder.pid}-*"))
 
