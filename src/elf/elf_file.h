@@ -1,5 +1,5 @@
 // One ELF file, 32-bit or 64-bit: its identity, segments and sections. Once opened it does not
-// change, holds no descriptor, and may be read from any thread.
+// change, holds a descriptor only if it has no build ID, and may be read from any thread.
 #pragma once
 
 #include <memory>

@@ -99,7 +99,7 @@ os.unlink(file.name)"""
     for out, options in ("profile.locus", []), ("series", ["--rotate", "600ms"]):
         found = record(*options, "--", "sh", "-c", '/usr/bin/python3 -c "$0"; sleep 0.4', script, out=out)
         names = {leaf(each) for each in with_user_stack(found) if user_frames(each)[0]["image"].startswith("[anon")}
-        assert names == {"last"} or (options and names == {"last", "replaced"})
+        assert names == {"last"}
 
 
 def test_children_that_share_many_mappings_have_whole_stacks_and_a_small_file(work):

@@ -60,13 +60,13 @@ class PtraceEngine final : public Engine {
   Result<void> open() {
     std::promise<Result<void>> promise;
     auto attached = promise.get_future();
-    if (target_.command != nullptr) target_.command->leave_waiting_to_engine(true);
     thread_ = std::thread([this, promise = std::move(promise)]() mutable {
       tracer_tid_ = gettid();
       const Result<void> result = tracer_.attach(target_);
       promise.set_value(result);
       if (result) tracer_.run();
     });
+    if (target_.command != nullptr) target_.command->leave_waiting_to_engine(true);
     return attached.get();
   }
 

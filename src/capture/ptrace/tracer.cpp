@@ -90,6 +90,7 @@ Result<void> Tracer::attach_process(int32_t pid) {
   const int32_t parent = process::read_status(pid).value_or(process::TaskStatus{}).parent_pid;
   std::shared_ptr<TracedProcess> shared;
   int32_t reader = 0;
+  int retries_left = 8;
   for (bool has_new = true; std::exchange(has_new, false);) {
     for (const int32_t tid : process::list_threads(pid)) {
       if (const Tracee* known = find(tid); known != nullptr && !known->has_exited) continue;
@@ -100,9 +101,13 @@ Result<void> Tracer::attach_process(int32_t pid) {
                                   });
           error != 0) {
         const bool is_gone = error == ESRCH || is_dead(process::read_status(tid));
-        if (!is_gone && tracer_of(tid) != gettid()) return Failure(explain_attach_failure(tid, error, false));
-        // If it called exec, it has the main thread's ID now.
-        has_new |= error == ESRCH;
+        // In an exec, the main thread's ID passes from a thread that has ended to the one that called it.
+        const bool is_refused = !is_gone && tracer_of(tid) != gettid();
+        if (is_refused && retries_left == 0) return Failure(explain_attach_failure(tid, error, false));
+        if (retries_left > 0 && (is_refused || error == ESRCH || tid == pid)) {
+          retries_left -= tid == pid || is_refused ? 1 : 0;
+          has_new = true;
+        }
         continue;
       }
       has_new = true;

@@ -99,10 +99,11 @@ profile::LocationId GeneratedCode::location(const unwind::Frame& frame, profile:
       locations_.try_emplace({image, frame.address.value, frame.tag, frame.is_return_address});
   if (is_new) {
     entry->second = writer_->add_location(image, offset, frame.is_return_address, profile::FrameKind::anon);
-    for (size_t i = 0; places_.empty() && i < warnings_.size(); ++i) writer_->add_note(warnings_[i]);
+    for (size_t i = 0; places_.size() == first_place_ && i < warnings_.size(); ++i)
+      writer_->add_note(warnings_[i]);
     places_by_address_.emplace(frame.lookup_address(), places_.size());
     places_.push_back({frame, image, entry->second});
-    name(places_.back());
+    name(places_.size() - 1);
   }
   return entry->second;
 }
@@ -117,8 +118,9 @@ std::pair<std::optional<profile::Names>, runtime::Runtime*> GeneratedCode::descr
 }
 
 const GeneratedCode::Place* GeneratedCode::find_place(profile::LocationId location) const {
-  const auto place = std::partition_point(places_.begin(), places_.end(),
-                                          [&](const Place& each) { return each.id < location; });
+  const auto place =
+      std::partition_point(places_.begin() + static_cast<ptrdiff_t>(first_place_), places_.end(),
+                           [&](const Place& each) { return each.id < location; });
   return place == places_.end() || place->id != location ? nullptr : &*place;
 }
 
@@ -136,12 +138,13 @@ GeneratedCode::Function GeneratedCode::function_at(profile::LocationId location)
   return {std::move(names->frames), runtime->extent_of(as_runtime_tagged_it(place->frame))};
 }
 
-void GeneratedCode::name(Place& place) {
+void GeneratedCode::name(size_t index) {
+  Place& place = places_[index];
   profile::Names names = describe(place).first.value_or(profile::Names{.kind = profile::FrameKind::anon});
   const size_t hash = hash_of(names);
   if (place.names_hash == hash) return;
   place.names_hash = hash;
-  writer_->set_names(place.id, place.image, std::move(names));
+  (index < first_place_ ? earlier_writer_ : writer_)->set_names(place.id, place.image, std::move(names));
 }
 
 void GeneratedCode::find_stale_places() {
@@ -167,24 +170,34 @@ bool GeneratedCode::refresh(uint64_t deadline) {
       bool has_more = false;
       for (const auto& runtime : runtimes_) has_more |= runtime->refresh();
       find_stale_places();
-      if (!has_more && stale_places_.empty()) return false;
+      if (!has_more && stale_places_.empty()) {
+        forget_earlier_part();
+        return false;
+      }
     }
     for (size_t left = kRenamedAtOnce; left > 0 && !stale_places_.empty(); --left) {
-      name(places_[stale_places_.back()]);
+      name(stale_places_.back());
       stale_places_.pop_back();
     }
   } while (now_ns() < deadline);
   return true;
 }
 
+void GeneratedCode::forget_earlier_part() {
+  if (std::exchange(earlier_writer_, nullptr) == nullptr) return;
+  absl::erase_if(places_by_address_, [&](const auto& entry) { return entry.second < first_place_; });
+}
+
 void GeneratedCode::begin_part(profile::Writer& writer) {
-  constexpr uint64_t kTimeForLastNames = 20 * kMillisecond;
-  if (!places_.empty()) refresh(now_ns() + kTimeForLastNames);
-  for (const auto& runtime : runtimes_) runtime->forget_tags();
   locations_ = {};
-  places_ = {};
-  places_by_address_.clear();
-  stale_places_.clear();
+  if (!places_.empty() && refresh(needs_earlier_part() ? UINT64_MAX : 0)) {
+    earlier_writer_ = writer_;
+  } else {
+    for (const auto& runtime : runtimes_) runtime->forget_tags();
+    places_ = {};
+    places_by_address_.clear();
+  }
+  first_place_ = places_.size();
   writer_ = &writer;
 }
 

@@ -42,8 +42,10 @@ class GeneratedCode {
   // Lets the runtimes read on, and renames the locations about which they have learned more. It stops soon
   // after `deadline`, and returns whether it has more to do.
   bool refresh(uint64_t deadline);
-  // Forgets the locations so far, which were in another file.
+  // Forgets the locations so far, which were in another file; but not before the runtimes have caught up.
   void begin_part(profile::Writer& writer);
+  // True while it may still rename locations of the part before the present one.
+  bool needs_earlier_part() const { return earlier_writer_ != nullptr; }
   // No more samples will come. It is done once refresh() returns false.
   void finish();
 
@@ -57,8 +59,9 @@ class GeneratedCode {
 
   // The names, and the runtime that gave them.
   std::pair<std::optional<profile::Names>, runtime::Runtime*> describe(const Place& place);
-  void name(Place& place);
+  void name(size_t index);
   void find_stale_places();
+  void forget_earlier_part();
   const Place* find_place(profile::LocationId location) const;
   runtime::ProcessContext keeping_warnings(runtime::ProcessContext context);
 
@@ -70,6 +73,9 @@ class GeneratedCode {
   // By image, address, tag, and whether it is a return address.
   absl::flat_hash_map<std::tuple<profile::ImageId, uint64_t, uint64_t, bool>, profile::LocationId> locations_;
   std::vector<Place> places_;
+  // The places before this one are of earlier parts. Those that are still in use go to `earlier_writer_`.
+  size_t first_place_ = 0;
+  profile::Writer* earlier_writer_ = nullptr;
   absl::btree_multimap<RuntimeAddress, size_t> places_by_address_;
   std::vector<size_t> stale_places_;
 };

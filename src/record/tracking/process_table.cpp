@@ -336,7 +336,6 @@ void ProcessTable::refresh(uint64_t time) {
 bool ProcessTable::finish_oldest(uint64_t deadline) {
   if (finishing_.front()->refresh(deadline)) return false;
   finishing_.pop_front();
-  if (finishing_earlier_part_ > 0) --finishing_earlier_part_;
   return true;
 }
 
@@ -355,12 +354,24 @@ void ProcessTable::read_names() {
   }
 }
 
+bool ProcessTable::needs_earlier_part() {
+  const auto needs = [](const std::unique_ptr<GeneratedCode>& code) {
+    return code && code->needs_earlier_part();
+  };
+  may_need_earlier_part_ =
+      may_need_earlier_part_ &&
+      (std::ranges::any_of(finishing_, needs) ||
+       std::ranges::any_of(processes_, [&](const auto& entry) { return needs(entry.second->generated); }));
+  return may_need_earlier_part_;
+}
+
 void ProcessTable::begin_part(profile::Writer& writer) {
-  while (needs_earlier_part()) finish_oldest(UINT64_MAX);
-  finishing_earlier_part_ = finishing_.size();
+  may_need_earlier_part_ = true;
+  for (const auto& code : finishing_) code->begin_part(writer);
   for (const auto& entry : processes_) {
     TrackedProcess& process = *entry.second;
     if (process.generated) process.generated->begin_part(writer);
+    if (process.generated && process.generated->needs_earlier_part()) behind_.push_back(entry.first);
     if (process.id == profile::kNone) continue;
     if (process.ended_at) {
       process.description.end_ns = observer_.relative(*process.ended_at);

@@ -35,7 +35,7 @@ class ProcessTable {
   void read_names();
   bool has_names_to_read() const { return !behind_.empty() || !finishing_.empty(); }
   // True while some of those names are for an earlier part than the one being written.
-  bool needs_earlier_part() const { return finishing_earlier_part_ > 0; }
+  bool needs_earlier_part();
   // Before the pipeline goes on to the part that `writer` writes.
   void begin_part(profile::Writer& writer);
   void finish();
@@ -64,7 +64,7 @@ class ProcessTable {
   std::deque<int32_t> behind_;  // processes whose runtimes may have more to read
   // The same of those that have ended, oldest first.
   std::deque<std::unique_ptr<GeneratedCode>> finishing_;
-  size_t finishing_earlier_part_ = 0;
+  bool may_need_earlier_part_ = false;
   uint64_t losses_swept_ = 0;
   bool launch_seen_ = false;
 };
