@@ -11,6 +11,7 @@
 
 namespace locus::capture {
 
+class ChainSink;
 class RuleSink;
 
 enum class CallGraph { dwarf, fp, none };
@@ -67,6 +68,7 @@ class Engine {
 
   // Null unless the engine unwinds stacks itself.
   virtual RuleSink* rules() { return nullptr; }
+  virtual ChainSink& chains() = 0;
 
   // Runs a launched command, and returns once it has called exec or failed to.
   virtual Result<void> launch(process::LaunchedCommand& command) {

@@ -1,4 +1,4 @@
-// The one way back from the pipeline to an engine: the code that stacks pass through, for an engine
+// From the pipeline back to an engine: the code that stacks pass through, for an engine
 // that unwinds them itself.
 #pragma once
 

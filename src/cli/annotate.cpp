@@ -34,7 +34,7 @@ class AnnotateCommand : public Command {
     options_.disassembler.intel_syntax = syntax_ == "intel";
     options_.search = {input_.sysroot(), input_.debug_dirs()};
     options_.width = output_width();
-    LOCUS_ASSIGN(const store::Loaded loaded, input_.load(input_.paths(), filter_));
+    LOCUS_ASSIGN(const store::Loaded loaded, input_.load(input_.paths(), filter_.keep_dispatch_frames()));
     LOCUS_ASSIGN(const output::Annotation annotation,
                  output::annotate(loaded.profile, options_, print_warning));
     LOCUS_TRY(output::write_output("-", [&](output::Sink& out) -> Result<void> {

@@ -20,19 +20,22 @@ struct ExportFormat {
   // What it needs of samples, if it only adds them up.
   std::optional<store::Sums> sums;
   bool is_text = true;
+  // It is about addresses, which dispatch frames have and script frames lack.
+  bool keeps_dispatch_frames = false;
 };
 
 std::vector<ExportFormat> export_formats() {
   return {
-      {"jsonl", output::export_jsonl},
+      {"jsonl", output::export_jsonl, std::nullopt, true, true},
       {"folded", output::export_folded, store::Sums{}},
-      {"offsets", output::export_offsets, store::Sums{.keys = {Key::address}, .stacks = Stacks::leaves}},
+      {"offsets", output::export_offsets, store::Sums{.keys = {Key::address}, .stacks = Stacks::leaves}, true,
+       true},
       {"pprof", output::export_pprof,
        store::Sums{.keys = {Key::address, Key::container, Key::host, Key::label}, .by_thread_number = true},
        false},
       {"firefox", output::export_firefox},
       {"callgrind", output::export_callgrind, store::Sums{}},
-      {"hpctoolkit", nullptr, std::nullopt, false},
+      {"hpctoolkit", nullptr, std::nullopt, false, true},
       {"svg", output::export_svg, store::Sums{}}};
 }
 
@@ -62,6 +65,7 @@ class ExportCommand : public Command {
                                      format.write ? "a binary file" : "a directory"));
     }
     LOCUS_TRY(filter_.parse());
+    if (format.keeps_dispatch_frames) filter_.keep_dispatch_frames();
     LOCUS_TRY(input_.check_output(output_));
     LOCUS_ASSIGN(const store::Loaded loaded, input_.load(input_.paths(), filter_, format.sums));
     const profile::Profile& profile = loaded.profile;

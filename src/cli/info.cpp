@@ -14,7 +14,8 @@ class InfoCommand : public Command {
   }
 
   Result<int> run() override {
-    LOCUS_ASSIGN(const store::Loaded loaded, input_.load(input_.paths(), FilterOptions()));
+    LOCUS_ASSIGN(const store::Loaded loaded,
+                 input_.load(input_.paths(), FilterOptions().keep_dispatch_frames()));
     LOCUS_TRY(output::write_output("-", [&](output::Sink& out) -> Result<void> {
       format_ == "json" ? output::write_info_json(loaded.profile, loaded.summary, out)
                         : output::write_info_text(loaded.profile, loaded.summary, output_width(), out);

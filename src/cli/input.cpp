@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "output/layout.h"
+#include "query/dispatch.h"
 #include "record/import.h"
 #include "symbolize/late_names.h"
 
@@ -85,12 +86,13 @@ Result<store::Loaded> ProfileInput::load(const std::vector<std::string>& inputs,
     return fail("there is no {} here: make one with 'locus record -- COMMAND', or name a file{}",
                 kDefaultProfile, access("perf.data", R_OK) == 0 ? ", such as perf.data" : "");
   }
-  return store::load({inputs, filter.filter(), filter.drops_inlined_frames(), joins_parts_, std::move(sums)},
+  return store::load({inputs, filter.filter(), filter.drops_inlined_frames(), joins_parts_, std::move(sums),
+                      filter.hides_dispatch_frames()},
                      *window_, converters(), print_warning);
 }
 
 Result<profile::Profile> ProfileInput::load(const std::vector<std::string>& inputs) {
-  LOCUS_ASSIGN(store::Loaded loaded, load(inputs, FilterOptions()));
+  LOCUS_ASSIGN(store::Loaded loaded, load(inputs, FilterOptions().keep_dispatch_frames()));
   return std::move(loaded.profile);
 }
 
@@ -121,7 +123,9 @@ void FilterOptions::add_options(std::vector<Option>& options) {
        {"--focus", &filter_.functions, "FUNCTION", "Only samples with this function in their stack"},
        {"--from", &from_, "TIME", "Only samples from this time on, counted from the recording's start"},
        {"--to", &to_, "TIME", "Only samples before this time"},
-       {"--no-inline", &no_inline_, "", "Count inlined calls as part of the function that holds them"}});
+       {"--no-inline", &no_inline_, "", "Count inlined calls as part of the function that holds them"},
+       {"--interpreter-frames", &interpreter_frames_, "",
+        "Keep the frames in which an interpreter only runs its script"}});
 }
 
 Result<void> FilterOptions::parse() {
@@ -145,6 +149,7 @@ Result<void> FilterOptions::parse() {
 Result<void> FilterOptions::apply(profile::Profile& profile) const {
   LOCUS_TRY(query::apply_filter(profile, filter_));
   if (no_inline_) query::drop_inlined_frames(profile);
+  if (hides_dispatch_frames()) query::hide_dispatch_frames(profile, profile.samples);
   return {};
 }
 

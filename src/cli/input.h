@@ -52,6 +52,12 @@ class FilterOptions {
   Result<void> apply(profile::Profile& profile) const;
   const query::Filter& filter() const { return filter_; }
   bool drops_inlined_frames() const { return no_inline_; }
+  bool hides_dispatch_frames() const { return !interpreter_frames_; }
+  // For an output that has every frame.
+  FilterOptions& keep_dispatch_frames() {
+    interpreter_frames_ = true;
+    return *this;
+  }
 
  private:
   query::Filter filter_;
@@ -62,6 +68,7 @@ class FilterOptions {
   std::string from_;
   std::string to_;
   bool no_inline_ = false;
+  bool interpreter_frames_ = false;
 };
 
 // From "KEY=VALUE".

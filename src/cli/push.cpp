@@ -93,7 +93,10 @@ class PushCommand : public Command {
       ProfileInput input;
       // So that each part keeps its own place in time, as with --follow.
       input.keep_parts_apart();
-      const Result<profile::Profile> profile = input.load({path});
+      const Result<profile::Profile> profile =
+          input.load({path}, FilterOptions()).map([](store::Loaded loaded) {
+            return std::move(loaded.profile);
+          });
       if (!profile) {
         print_message(profile.error().message);
         ++incomplete;

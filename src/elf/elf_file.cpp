@@ -368,13 +368,8 @@ Result<Bytes> ElfFile::section_content(std::string_view name) const {
 }
 
 std::optional<Vma> ElfFile::symbol_address(std::string_view name) const {
-  for (const SymbolList& list : {SymbolList::dynamic(*this), SymbolList::full(*this)}) {
-    for (size_t index = 0; index < list.size(); ++index) {
-      const Symbol symbol = list[index];
-      if (symbol.section != SHN_UNDEF && list.has_name(symbol, name)) return symbol.vma;
-    }
-  }
-  return std::nullopt;
+  const std::optional<Symbol> symbol = find_defined(*this, name);
+  return symbol ? std::optional(symbol->vma) : std::nullopt;
 }
 
 }  // namespace locus::elf

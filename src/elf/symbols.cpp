@@ -49,6 +49,45 @@ Symbol read_symbol(ByteReader& reader) {
 
 }  // namespace
 
+namespace {
+
+std::optional<Symbol> search(const SymbolList& list, std::string_view name) {
+  for (size_t index = 0; index < list.size(); ++index) {
+    const Symbol symbol = list[index];
+    if (symbol.section != SHN_UNDEF && list.has_name(symbol, name)) return symbol;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Symbol> find_exported(const ElfFile& file, std::string_view name) {
+  ByteReader table(dynamic_bytes(file, DT_GNU_HASH));
+  const uint32_t buckets = table.u32();
+  const uint32_t first_hashed = table.u32();
+  table.skip(4 + uint64_t{table.u32()} * word_size(file));
+  if (!table.ok() || buckets == 0) return search(SymbolList::dynamic(file), name);
+  uint32_t hash = 5381;
+  for (const char each : name) hash = hash * 33 + static_cast<uint8_t>(each);
+  ByteReader bucket = table;
+  bucket.skip(uint64_t{hash % buckets} * 4);
+  uint32_t index = bucket.u32();
+  if (index < first_hashed || index == 0) return std::nullopt;
+  table.skip((uint64_t{buckets} + index - first_hashed) * 4);
+  for (uint32_t other = 0; (other & 1U) == 0 && table.ok() && index < kMaxSymbols; ++index) {
+    other = table.u32();
+    if ((other | 1U) != (hash | 1U)) continue;
+    const SymbolList list = SymbolList::dynamic(file);
+    if (list[index].section != SHN_UNDEF && list.has_name(list[index], name)) return list[index];
+  }
+  return std::nullopt;
+}
+
+std::optional<Symbol> find_defined(const ElfFile& file, std::string_view name) {
+  const std::optional<Symbol> exported = search(SymbolList::dynamic(file), name);
+  return exported ? exported : search(SymbolList::full(file), name);
+}
+
 SymbolList SymbolList::in_section(const ElfFile& file, uint32_t type) {
   const auto sections = file.sections();
   for (const Section& section : sections) {

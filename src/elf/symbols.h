@@ -50,6 +50,12 @@ class SymbolList {
   bool is_64_bit_ = true;
 };
 
+// A symbol that the file defines in .dynsym. With a GNU hash table, as nearly all have, a miss costs next to
+// nothing.
+std::optional<Symbol> find_exported(const ElfFile& file, std::string_view name);
+// The same in .dynsym or .symtab.
+std::optional<Symbol> find_defined(const ElfFile& file, std::string_view name);
+
 struct Relocation {
   uint64_t place = 0;
   uint32_t type = 0;

@@ -10,6 +10,7 @@
 #include "arch/arch.h"
 #include "base/address.h"
 #include "base/byte_reader.h"
+#include "events/chain_walk.h"
 
 namespace locus::events {
 
@@ -42,6 +43,10 @@ struct Sample : Origin {
   std::span<const uint64_t> user_chain;
   // The engine has unwound `user_chain` itself, as far as a frame that is marked outermost.
   bool chain_is_complete = false;
+  // Then, if there is a runtime's chain to merge, the SP of each of those frames.
+  std::span<const uint64_t> user_sps;
+  // Empty unless the engine has been asked to follow the process.
+  std::optional<ChainView> runtime_chain;
 
   // The thread stops running here, under this stack. The period is the time until its Resume, its
   // next such sample, its exit, or the end of the recording.

@@ -157,6 +157,13 @@ class SummaryText {
       report(count_of(counters.outside, "sample", "samples") +
              " of tasks outside the recorder's PID namespace: record on the host to see them");
     }
+    if (counters.unread_scripts > 0) {
+      // A few are always caught in the middle of a call, or before their interpreter is known.
+      const bool are_many = counters.unread_scripts > summary_.samples / 20;
+      report(fmt::format(
+          "script frames not read in {}{}", count_of(counters.unread_scripts, "sample", "samples"),
+          are_many ? ", whose threads ran on too soon: record as root, or with --engine ptrace" : ""));
+    }
     if (!summary_.finished) report("the recorder did not close the file, so its end may be missing");
     if (last_label_ != "Losses") report("none");
   }
@@ -219,6 +226,7 @@ void write_counters(const profile::Counters& counters, bool finished, JsonWriter
   json.key("lost").number(counters.lost).key("lost_records").number(counters.lost_records);
   json.key("throttles").number(counters.throttles).key("outside").number(counters.outside);
   json.key("unsampled_ns").number(counters.unsampled_ns).key("duration_ns").number(counters.duration_ns);
+  json.key("unread_scripts").number(counters.unread_scripts);
   json.key("unwound_in_kernel").number(counters.unwound_in_kernel).key("finished").boolean(finished);
 }
 

@@ -38,11 +38,12 @@ StringId CodeEncoder::intern_string(const std::string& text) {
 FunctionId CodeEncoder::intern_function(const FunctionKey& key) {
   const auto [entry, is_new] = function_ids_.try_emplace(key, function_count_);
   if (is_new) {
-    const auto& [name, image, synthetic, start] = key;
-    auto& [names, images, flags, starts] = functions_.add_row();
+    const auto& [name, image, synthetic, start, first_line] = key;
+    auto& [names, images, flags, starts, first_lines] = functions_.add_row();
     names.delta(name);
     images.delta(plus_one(image));
     flags.number((synthetic ? 1U : 0U) | (start != 0 ? 2U : 0U));
+    first_lines.number(first_line);
     if (start != 0) starts.delta(start - 1);
     interned_bytes_ += sizeof *entry;
     ++function_count_;
@@ -69,8 +70,8 @@ void CodeEncoder::encode_names() {
     for (const NamedFrame& frame : names.frames) {
       const bool outermost = &frame == &names.frames.back();
       const uint64_t start = outermost && names.function_start ? plus_one(names.function_start->value) : 0;
-      function.delta(
-          intern_function({intern_string(frame.function), image, outermost && names.synthetic, start}));
+      function.delta(intern_function(
+          {intern_string(frame.function), image, outermost && names.synthetic, start, frame.first_line}));
       file.delta(intern_string(frame.file));
       line.delta(frame.line);
       execution.number(static_cast<uint64_t>(frame.execution));

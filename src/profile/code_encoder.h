@@ -24,8 +24,8 @@ class CodeEncoder {
     ImageId image;
     Names names;
   };
-  // Name, image, whether synthetic, and start plus one.
-  using FunctionKey = std::tuple<StringId, ImageId, bool, uint64_t>;
+  // Name, image, whether synthetic, start plus one, and first line.
+  using FunctionKey = std::tuple<StringId, ImageId, bool, uint64_t, uint32_t>;
 
   void encode_names();
   FunctionId intern_function(const FunctionKey& key);
@@ -41,7 +41,7 @@ class CodeEncoder {
 
   TableWriter<TableKind::locations, 4> locations_;
   TableWriter<TableKind::strings, 2> strings_;
-  TableWriter<TableKind::functions, 4> functions_;
+  TableWriter<TableKind::functions, 5> functions_;
   TableWriter<TableKind::names, 8> names_;
 };
 

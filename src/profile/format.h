@@ -47,6 +47,7 @@ enum class TableKind : uint8_t {
   open_intervals = 20,
   closed_intervals = 21,
   shared_mappings = 22,
+  dispatch_locations = 23,
 };
 
 // The first release reads FrameKind::managed as Java, so frames of other languages have a code of their own.

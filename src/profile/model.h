@@ -39,6 +39,7 @@ struct Counters {
   uint64_t unwound_in_kernel = 0;  // of the samples, those whose stack the bpf engine did not copy
   uint64_t exited_tasks = 0;       // each leaves part of a period unsampled
   uint64_t closed_programs = 0;    // that the kernel took the events off, as it does at a set-user-ID exec
+  uint64_t unread_scripts = 0;     // samples with a marker in place of their script frames
 };
 
 struct Label {
@@ -113,6 +114,7 @@ struct NamedFrame {
   std::string file;  // of `line`; empty if unknown
   uint32_t line = 0;
   Execution execution = Execution::unspecified;
+  uint32_t first_line = 0;  // of a script's function, which it tells from others of its name
 
   bool operator==(const NamedFrame&) const = default;
 };
@@ -138,6 +140,7 @@ struct Function {
   bool synthetic = false;
   // Unknown for inlined calls. It keeps apart two static functions of one name.
   std::optional<FileOffset> start;
+  uint32_t first_line = 0;  // does the same for a script
 };
 
 struct SourceFrame {
@@ -156,6 +159,9 @@ struct Location {
   // Its part of Profile::source_frames: innermost first, and all but the last are inlined.
   uint32_t first_frame = 0;
   uint32_t frame_count = 0;
+  // An interpreter only runs its script here, so reports leave it out of stacks that have the script's
+  // frames.
+  bool is_dispatch = false;
 };
 
 // A stack is its leaf's node. A caller's ID is always lower than its callee's.

@@ -64,7 +64,7 @@ bool TableDecoder::decode_table(uint64_t kind) {
     size_t row_size;
   };
   // In the order of TableKind.
-  static constexpr std::array<Known, 22> kTables = {{
+  static constexpr std::array<Known, 23> kTables = {{
       {&TableDecoder::recordings, sizeof(Recording)},
       {&TableDecoder::progress, sizeof(Counters)},
       {&TableDecoder::notes, sizeof(std::string)},
@@ -87,6 +87,7 @@ bool TableDecoder::decode_table(uint64_t kind) {
       {&TableDecoder::open_intervals, 2 * sizeof(Sample)},
       {&TableDecoder::closed_intervals, sizeof(uint64_t)},
       {&TableDecoder::shared_mappings, sizeof(Mapping) + sizeof(MappingSet)},
+      {&TableDecoder::dispatch_locations, sizeof(LocationId)},
   }};
   if (kind == 0 || kind > kTables.size()) return true;
   const Known& table = kTables[static_cast<size_t>(kind - 1)];
@@ -123,13 +124,13 @@ bool TableDecoder::recordings() {
 
 bool TableDecoder::progress() {
   auto [recording, finished, duration, lost, lost_records, throttles, outside, unsampled, in_kernel, exited,
-        closed] = columns<11>();
+        closed, unread] = columns<12>();
   for (uint64_t row = 0; row < rows_; ++row) {
     const uint64_t id = recording.number();
     const bool is_finished = finished.number() != 0;
-    const Counters counters{lost.number(),      lost_records.number(), throttles.number(),
-                            outside.number(),   unsampled.number(),    duration.number(),
-                            in_kernel.number(), exited.number(),       closed.number()};
+    const Counters counters{lost.number(),      lost_records.number(), throttles.number(), outside.number(),
+                            unsampled.number(), duration.number(),     in_kernel.number(), exited.number(),
+                            closed.number(),    unread.number()};
     if (!columns_ok() || id >= profile_.recordings.size()) return false;
     profile_.recordings[id].counters = counters;
     profile_.recordings[id].finished = is_finished;
@@ -252,6 +253,16 @@ bool TableDecoder::shared_mappings() {
   return true;
 }
 
+bool TableDecoder::dispatch_locations() {
+  auto [location] = columns<1>();
+  for (uint64_t row = 0; row < rows_; ++row) {
+    const uint64_t id = location.delta();
+    if (!columns_ok() || id >= profile_.locations.size()) return false;
+    profile_.locations[id].is_dispatch = true;
+  }
+  return true;
+}
+
 bool TableDecoder::mapping_ends() {
   auto [mapping, end] = columns<2>();
   for (uint64_t row = 0; row < rows_; ++row) {
@@ -290,13 +301,14 @@ bool TableDecoder::strings() {
 }
 
 bool TableDecoder::functions() {
-  auto [names, images, flags, starts] = columns<4>();
+  auto [names, images, flags, starts, first_lines] = columns<5>();
   for (uint64_t row = 0; row < rows_; ++row) {
     const uint64_t name = names.delta();
     const uint64_t image = images.delta();
     const uint64_t bits = flags.number();
     Function function{static_cast<StringId>(name), minus_one(image), (bits & 1U) != 0};
     if ((bits & 2U) != 0) function.start = FileOffset(starts.delta());
+    function.first_line = static_cast<uint32_t>(first_lines.number());
     if (!columns_ok() || name >= profile_.strings.size() || image > profile_.images.size()) return false;
     profile_.functions.push_back(function);
   }

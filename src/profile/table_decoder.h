@@ -50,6 +50,7 @@ class TableDecoder {
   bool open_intervals();
   bool closed_intervals();
   bool shared_mappings();
+  bool dispatch_locations();
 
   // Checks the IDs of a sample. All but that of the thread are as stored: plus one.
   bool are_known(uint64_t thread, uint64_t stack, uint64_t details) const;

@@ -8,6 +8,7 @@ namespace {
 void copy_location(const Profile& profile, const Location& location, Writer& writer) {
   const LocationId id =
       writer.add_location(location.image, location.offset, location.is_return_address, location.kind);
+  if (location.is_dispatch) writer.mark_as_dispatch(id);
   if (location.frame_count == 0 && location.kind != FrameKind::managed) return;
   const Function host = location.frame_count == 0
                             ? Function{.image = location.image}
@@ -15,7 +16,8 @@ void copy_location(const Profile& profile, const Location& location, Writer& wri
   Names names{location.kind, {}, host.synthetic, host.start, profile.languages[location.language]};
   for (const SourceFrame& frame : profile.frames_of(location)) {
     names.frames.push_back({profile.strings[profile.functions[frame.function].name],
-                            profile.strings[frame.file], frame.line, frame.execution});
+                            profile.strings[frame.file], frame.line, frame.execution,
+                            profile.functions[frame.function].first_line});
   }
   writer.set_names(id, host.image, std::move(names));
 }

@@ -52,7 +52,7 @@ struct Writer::State {
   uint64_t highest_stack = 0;
 
   TableWriter<TableKind::recordings, 15> recordings;
-  TableWriter<TableKind::progress, 11> progress;
+  TableWriter<TableKind::progress, 12> progress;
   TableWriter<TableKind::notes, 2> notes;
   TableWriter<TableKind::events, 6> events;
   TableWriter<TableKind::images, 7> images;
@@ -62,6 +62,7 @@ struct Writer::State {
   TableWriter<TableKind::mapping_ends, 2> mapping_ends;
   TableWriter<TableKind::shared_mappings, 5> shared_mappings;
   CodeEncoder code;
+  TableWriter<TableKind::dispatch_locations, 1> dispatch_locations;
   StackEncoder stacks;
   TableWriter<TableKind::details, 7> details;
   TableWriter<TableKind::samples, 9> samples;
@@ -76,7 +77,7 @@ void Writer::State::encode_progress() {
   if (!progress_changed || recording_count == 0) return;
   progress_changed = false;
   auto& [recording, done, duration, lost, lost_records, throttles, outside, unsampled, in_kernel, exited,
-         closed_programs] = progress.add_row();
+         closed_programs, unread_scripts] = progress.add_row();
   recording.number(recording_count - 1);
   done.number(finished ? 1 : 0);
   duration.number(counters.duration_ns);
@@ -88,6 +89,7 @@ void Writer::State::encode_progress() {
   in_kernel.number(counters.unwound_in_kernel);
   exited.number(counters.exited_tasks);
   closed_programs.number(counters.closed_programs);
+  unread_scripts.number(counters.unread_scripts);
 }
 
 // A table comes after those that it refers to.
@@ -104,6 +106,7 @@ void Writer::State::end_chunk() {
   mappings.move_to(out);
   mapping_ends.move_to(out);
   code.move_to(out);
+  dispatch_locations.move_to(out);
   stacks.move_to(out);
   details.move_to(out);
   samples.move_to(out);
@@ -279,6 +282,11 @@ void Writer::set_names(LocationId location, ImageId image, Names names) {
   for (const NamedFrame& frame : names.frames) size += kSmallRow + frame.function.size() + frame.file.size();
   state_->code.set_names(location, image, std::move(names));
   state_->count(size);
+}
+
+void Writer::mark_as_dispatch(LocationId location) {
+  state_->dispatch_locations.add_row()[0].delta(location);
+  state_->count(kSmallRow);
 }
 
 StackId Writer::intern_stack(std::span<const LocationId> locations) {

@@ -36,6 +36,7 @@ class Writer {
   LocationId add_location(ImageId image, FileOffset offset, bool is_return_address, FrameKind kind);
   // At any time after add_location(). Later names replace earlier ones.
   void set_names(LocationId location, ImageId image, Names names);
+  void mark_as_dispatch(LocationId location);
   // `locations` is leaf first. Returns kNone for none.
   StackId intern_stack(std::span<const LocationId> locations);
   DetailsId add_details(std::span<const NamedAttribute> attributes, StackId second_stack = kNone,

@@ -92,11 +92,12 @@ CommonNames find_common_names(const profile::Profile& profile, const Symbols& sy
   };
 
   CommonNames names;
-  absl::flat_hash_map<std::pair<std::string, bool>, uint32_t> ids;
+  absl::flat_hash_map<std::tuple<std::string, bool, std::string_view>, uint32_t> ids;
   for (SymbolId id = 0; id < symbols.size(); ++id) {
     const auto [entry, is_new] = ids.try_emplace(
-        {name_for(id), symbols[id].kind == profile::FrameKind::kernel}, names.functions.size());
-    if (is_new) names.functions.push_back({entry->first.first, id});
+        {name_for(id), symbols[id].kind == profile::FrameKind::kernel, short_image_name(symbols[id].file)},
+        names.functions.size());
+    if (is_new) names.functions.push_back({std::get<0>(entry->first), id});
     names.of_symbol.push_back(entry->second);
   }
   return names;

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "profile/format.h"
+#include "query/dispatch.h"
 
 namespace locus::query {
 namespace {
@@ -29,7 +30,7 @@ std::string_view without_parameters(std::string_view name) {
 bool matches_unscoped(std::string_view name, std::string_view text) {
   name = without_parameters(name);
   if (!name.ends_with(text) || name.size() == text.size()) return false;
-  return std::string_view(":. ").find(name[name.size() - text.size() - 1]) != std::string_view::npos;
+  return std::string_view(":.# ").find(name[name.size() - text.size() - 1]) != std::string_view::npos;
 }
 
 bool fits(const Symbol& symbol, std::string_view text, Fit fit) {
@@ -38,6 +39,7 @@ bool fits(const Symbol& symbol, std::string_view text, Fit fit) {
       if (symbol.name.empty()) return text.empty() || text == "[unknown]";
       if (!text.starts_with(symbol.name)) return false;
       text.remove_prefix(symbol.name.size());
+      if (symbol.first_line != 0 && text == fmt::format(":{}", symbol.first_line)) return true;
       return text.empty() || (symbol.known_start && text == fmt::format("@{:#x}", symbol.known_start->value));
     case Fit::without_parameters:
       return without_parameters(symbol.name) == text;
@@ -92,15 +94,16 @@ Symbols::Symbols(const profile::Profile& profile) : profile_(profile), symbols_(
     if (entry->second != function.start->value) entry->second = kSeveral;
   }
 
-  absl::flat_hash_map<
-      std::tuple<std::string_view, profile::ImageId, FrameKind, uint64_t, profile::LanguageId>, SymbolId>
+  absl::flat_hash_map<std::tuple<std::string_view, profile::ImageId, FrameKind, uint64_t, profile::LanguageId,
+                                 std::string_view, uint32_t>,
+                      SymbolId>
       known;
-  known[{"", kNone, FrameKind::unknown, kSeveral, 0}] = kNowhere;
+  known[{"", kNone, FrameKind::unknown, kSeveral, 0, "", 0}] = kNowhere;
   const auto intern = [&](const Symbol& symbol) {
-    const auto [entry, is_new] =
-        known.try_emplace({symbol.name, symbol.image, symbol.kind,
-                           symbol.start ? symbol.start->value : kSeveral, symbol.language},
-                          symbols_.size());
+    const auto [entry, is_new] = known.try_emplace(
+        {symbol.name, symbol.image, symbol.kind, symbol.start ? symbol.start->value : kSeveral,
+         symbol.language, symbol.file, symbol.first_line},
+        symbols_.size());
     if (is_new) symbols_.push_back(symbol);
     return entry->second;
   };
@@ -114,6 +117,28 @@ Symbols::Symbols(const profile::Profile& profile) : profile_(profile), symbols_(
                   0,    function.start};
   };
 
+  // For each name in a script: its one first line, or kSeveral.
+  absl::flat_hash_map<std::pair<std::string_view, std::string_view>, uint64_t> first_lines;
+  const auto script_key = [&](const profile::SourceFrame& frame) {
+    return std::pair<std::string_view, std::string_view>(
+        profile.strings[profile.functions[frame.function].name], profile.strings[frame.file]);
+  };
+  for (const profile::SourceFrame& frame : profile.source_frames) {
+    const uint32_t line = profile.functions[frame.function].first_line;
+    if (line == 0) continue;
+    uint64_t& only = first_lines.try_emplace(script_key(frame), line).first->second;
+    if (only != line) only = kSeveral;
+  }
+  const auto script_symbol = [&](const profile::SourceFrame& frame, const profile::Location& location) {
+    const auto key = script_key(frame);
+    const uint32_t line = profile.functions[frame.function].first_line;
+    return Symbol{.name = key.first,
+                  .kind = location.kind,
+                  .language = location.language,
+                  .file = key.second,
+                  .first_line = line != 0 && first_lines.at(key) == kSeveral ? line : 0};
+  };
+
   std::vector<SymbolId> of_function(profile.functions.size(), kNone);
   for (const profile::Location& location : profile.locations) {
     first_.push_back(ids_.size());
@@ -121,6 +146,10 @@ Symbols::Symbols(const profile::Profile& profile) : profile_(profile), symbols_(
       ids_.push_back(
           intern({.image = canonical(location.image), .kind = location.kind, .language = location.language}));
     for (const profile::SourceFrame& frame : profile.frames_of(location)) {
+      if (is_script_frame(profile, location)) {
+        ids_.push_back(intern(script_symbol(frame, location)));
+        continue;
+      }
       SymbolId& id = of_function[frame.function];
       if (id == kNone || symbols_[id].kind != location.kind || symbols_[id].language != location.language) {
         id = intern(symbol_of(profile.functions[frame.function], location));
@@ -134,6 +163,7 @@ Symbols::Symbols(const profile::Profile& profile) : profile_(profile), symbols_(
 std::string Symbols::label(SymbolId id) const {
   const Symbol& symbol = symbols_[id];
   if (symbol.name.empty()) return "[unknown]";
+  if (symbol.first_line != 0) return fmt::format("{}:{}", symbol.name, symbol.first_line);
   return symbol.start ? fmt::format("{}@{:#x}", symbol.name, symbol.start->value) : std::string(symbol.name);
 }
 
@@ -146,6 +176,7 @@ std::string Symbols::standalone_label(SymbolId id) const {
 std::string_view Symbols::home(SymbolId id) const {
   const Symbol& symbol = symbols_[id];
   if (symbol.image != kNone) return profile_.images[symbol.image].path;
+  if (!symbol.file.empty()) return symbol.file;
   if (symbol.kind == FrameKind::managed) return language_homes_[symbol.language];
   return symbol.kind == FrameKind::jit ? "[jit]" : "[unknown]";
 }

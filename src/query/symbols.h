@@ -22,6 +22,9 @@ struct Symbol {
   std::optional<FileOffset> start;
   profile::LanguageId language = 0;
   std::optional<FileOffset> known_start;  // set wherever the profile has it
+  // Of a script's function. Its line is set only where the file has several of that name.
+  std::string_view file;
+  uint32_t first_line = 0;
 };
 
 // How well a name that was asked for fits, from the best to none.
@@ -51,11 +54,11 @@ class Symbols {
     return image == profile::kNone ? image : canonical_[image];
   }
 
-  // "main"; "helper@0x1140" for one of several; "[unknown]".
+  // "main"; "helper@0x1140" or, in a script, "helper:12" for one of several; "[unknown]".
   std::string label(SymbolId id) const;
   // The label, but with the image for code that has no name: "[libc.so.6]".
   std::string standalone_label(SymbolId id) const;
-  // The image's path, or the language as in "[java]", or "[jit]" or "[unknown]".
+  // The image's path, a script's file, or the language as in "[java]", or "[jit]" or "[unknown]".
   std::string_view home(SymbolId id) const;
   // "app:main"
   std::string qualified_label(SymbolId id) const;

@@ -125,7 +125,10 @@ class Recorder {
         *writer, *kernel_,
         {.tracking = {.launched_pid = command_ ? command_->pid() : 0,
                       .launched_command = options_.command,
-                      .is_sparse = is_sparse_},
+                      .is_sparse = is_sparse_,
+                      .chains = engine_->sampling().call_graph == capture::CallGraph::dwarf
+                                    ? &engine_->chains()
+                                    : nullptr},
          .debug_dirs = options_.debug_dirs,
          .start_time = start_time_,
          .keep_idle = options_.sampling.include_idle,
@@ -191,10 +194,11 @@ class Recorder {
         }
       }
       const uint64_t next_step = std::min(deadline_, sampling_ ? deadline_ : sampling_time);
-      const uint64_t longest_wait = pipeline_->is_busy()                 ? 0
-                                    : is_sparse_                         ? kProgressInterval
-                                    : pipeline_->wants_samples_soon(now) ? kLongestWaitWhenPolling
-                                                                         : kLongestWait;
+      const uint64_t longest_wait = pipeline_->is_busy()                    ? 0
+                                    : is_sparse_                            ? kProgressInterval
+                                    : pipeline_->wants_samples_at_once(now) ? kMillisecond
+                                    : pipeline_->wants_samples_soon(now)    ? kLongestWaitWhenPolling
+                                                                            : kLongestWait;
       const bool signalled =
           engine_->wait(signals_.fd(), std::min(longest_wait, next_step - std::min(next_step, now)));
       engine_->drain(*pipeline_);
@@ -210,7 +214,6 @@ class Recorder {
     unsampled_.update(pipeline_->running_processes(), *engine_);
     engine_->stop(*pipeline_);
     count_unsampled_time();
-    engine_ = nullptr;
     if (written) written = pipeline_->finish();
     if (!written) return give_up(written.error());
     outcome_.tally = pipeline_->tally();
@@ -239,8 +242,8 @@ class Recorder {
   // One of these two is set.
   std::optional<profile::Writer> writer_;
   std::unique_ptr<FileSeries> series_;
-  std::unique_ptr<Pipeline> pipeline_;
   std::unique_ptr<capture::Engine> engine_;
+  std::unique_ptr<Pipeline> pipeline_;  // it calls the engine until its end
   RecordOutcome outcome_;
   UnsampledTime unsampled_;
   uint64_t start_time_ = 0;

@@ -1,4 +1,4 @@
-locus_module(runtime USES unwind process profile)
+locus_module(runtime USES events unwind process profile)
 
 # Every runtime in the folders below.
 add_library(locus_runtimes INTERFACE)

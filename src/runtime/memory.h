@@ -45,6 +45,8 @@ class ProcessMemory final : public Memory {
  public:
   // Reads nothing unless the process now has the runtime's file at `code`: the PID may have been reused.
   ProcessMemory(int32_t pid, RuntimeAddress code, bool (*is_runtime_file)(std::string_view path));
+  // For a reader that checks all that it reads.
+  explicit ProcessMemory(int32_t pid) : file_(process::MemoryFile::open(pid)) {}
   bool gather(std::span<const Range> ranges, void* out) override;
   int last_error() const override { return error_; }
 

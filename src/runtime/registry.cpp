@@ -13,10 +13,15 @@ std::vector<RuntimeType>& registered_types() {
   return types;
 }
 
+std::vector<RuntimeType>& registered_interpreters() {
+  static std::vector<RuntimeType> types;
+  return types;
+}
+
 }  // namespace
 
 Registration::Registration(const RuntimeType& type) {
-  std::vector<RuntimeType>& types = registered_types();
+  std::vector<RuntimeType>& types = type.make != nullptr ? registered_types() : registered_interpreters();
   const auto comes_later = [&](const RuntimeType& other) {
     return std::tie(type.priority, type.name) < std::tie(other.priority, other.name);
   };
@@ -24,6 +29,14 @@ Registration::Registration(const RuntimeType& type) {
 }
 
 std::span<const RuntimeType> runtime_types() { return registered_types(); }
+
+FoundInterpreter find_interpreter(const elf::ElfFile& file) {
+  for (const RuntimeType& type : registered_interpreters()) {
+    FoundInterpreter found = type.find_interpreter(file);
+    if (!found || *found) return found;
+  }
+  return nullptr;
+}
 
 bool announces_runtime(std::string_view path) {
   const auto types = runtime_types();

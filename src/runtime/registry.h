@@ -8,7 +8,7 @@
 
 #include <span>
 
-#include "runtime/runtime.h"
+#include "runtime/interpreter.h"
 
 namespace locus::runtime {
 
@@ -26,12 +26,17 @@ struct RuntimeType {
   bool (*is_announced_by)(std::string_view path) = nullptr;
   // Called for every such process, whatever it runs, so it must be cheap.
   std::unique_ptr<Runtime> (*make)(const ProcessContext& context) = nullptr;
+  // An interpreter has this in place of those two. It is asked once about every ELF file, so a miss must be
+  // cheap.
+  FoundInterpreter (*find_interpreter)(const elf::ElfFile& file) = nullptr;
 };
 
-// In the order in which they are asked.
+// Those that have `make`, in the order in which they are asked.
 std::span<const RuntimeType> runtime_types();
 // True if the file announces any of them.
 bool announces_runtime(std::string_view path);
+
+FoundInterpreter find_interpreter(const elf::ElfFile& file);
 
 struct Registration {
   explicit Registration(const RuntimeType& type);

@@ -79,9 +79,10 @@ profile::StringId CodeMerger::add_string(const std::string& text) {
 }
 
 profile::FunctionId CodeMerger::add_function(const profile::Function& function) {
-  const auto [entry, is_new] = functions_.try_emplace(
-      {function.name, function.image, function.synthetic, function.start ? function.start->value + 1 : 0},
-      merged_.functions.size());
+  const auto [entry, is_new] =
+      functions_.try_emplace({function.name, function.image, function.synthetic,
+                              function.start ? function.start->value + 1 : 0, function.first_line},
+                             merged_.functions.size());
   if (is_new) merged_.functions.push_back(function);
   return entry->second;
 }
@@ -104,9 +105,10 @@ profile::LocationId CodeMerger::identify(const profile::Profile& part, const pro
   if (!by_names_alone)
     key.insert(key.end(), {translated.image, original.offset.value, original.is_return_address});
   for (const profile::SourceFrame& frame : part.frames_of(original)) {
-    key.insert(key.end(),
-               {add_string(part.strings[part.functions[frame.function].name]),
-                add_string(part.strings[frame.file]), frame.line, static_cast<uint64_t>(frame.execution)});
+    key.insert(
+        key.end(),
+        {add_string(part.strings[part.functions[frame.function].name]), add_string(part.strings[frame.file]),
+         frame.line, static_cast<uint64_t>(frame.execution), part.functions[frame.function].first_line});
   }
   return generated_locations_.try_emplace(std::move(key), next).first->second;
 }
@@ -142,6 +144,8 @@ Result<IdMap> CodeMerger::add_locations(const profile::Profile& part, const IdMa
     location.first_frame = static_cast<uint32_t>(merged_.source_frames.size());
     const profile::LocationId id = identify(part, original, location);
     ids.push_back(id);
+    if (id < merged_.locations.size())
+      location.is_dispatch = merged_.locations[id].is_dispatch |= original.is_dispatch;
     if (id == merged_.locations.size()) {
       merged_.locations.push_back(location);
     } else if (knowledge(part, original) > knowledge(merged_, merged_.locations[id])) {

@@ -50,7 +50,8 @@ class CodeMerger {
       events_;
   absl::flat_hash_map<std::string, profile::ImageId> images_;
   absl::flat_hash_map<std::string, profile::StringId> strings_ = {{"", 0}};
-  absl::flat_hash_map<std::tuple<profile::StringId, profile::ImageId, bool, uint64_t>, profile::FunctionId>
+  absl::flat_hash_map<std::tuple<profile::StringId, profile::ImageId, bool, uint64_t, uint32_t>,
+                      profile::FunctionId>
       functions_;
   absl::flat_hash_map<std::tuple<profile::ImageId, uint64_t, bool>, profile::LocationId> locations_;
   absl::flat_hash_map<std::vector<uint64_t>, profile::LocationId> generated_locations_;

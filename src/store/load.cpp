@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "query/dispatch.h"
 #include "query/labels.h"
 #include "store/directory.h"
 #include "store/join_parts.h"
@@ -135,6 +136,7 @@ class Loader {
     for (const profile::Recording& recording : part.recordings) shifts.push_back(shift_of(recording));
     filter_.apply(part, shifts);
     if (request_.drops_inlined_frames) query::drop_inlined_frames(part);
+    if (request_.hides_dispatch_frames) query::hide_dispatch_frames(part, part.samples);
   }
 
   Result<Loaded> read_inputs(const Warn& warn) {

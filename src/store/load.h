@@ -18,6 +18,7 @@ struct Request {
   bool joins_parts = true;
   // With these, the samples of several files are added up as they come. Without, every sample is kept.
   std::optional<Sums> sums;
+  bool hides_dispatch_frames = false;
 };
 
 struct Loaded {

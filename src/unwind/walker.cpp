@@ -143,6 +143,8 @@ class Walk {
     frame.address = pc();
     frame.is_return_address = cursor_.pc_is_return_address;
     frame.handle = code != nullptr ? code->handle : nullptr;
+    frame.sp = cursor_.registers.values[arch_.sp];
+    frame.fp = cursor_.registers.has(arch_.fp) ? cursor_.registers.values[arch_.fp] : 0;
   }
 
   const Code* find_code(RuntimeAddress address) {

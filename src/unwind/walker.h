@@ -23,6 +23,9 @@ struct Frame {
   void* handle = nullptr;
   // Set by a runtime: tells apart the things that one address can stand for. 0 if none did.
   uint64_t tag = 0;
+  // As they are in this frame; 0 if unknown.
+  uint64_t sp = 0;
+  uint64_t fp = 0;
 
   // An address inside the instruction that this frame is at.
   RuntimeAddress lookup_address() const { return is_return_address ? address - 1 : address; }

@@ -25,7 +25,7 @@ Result<KernelSettings> settings_for(const arch::Arch* kernel) {
   if (kernel == &arch::descriptor(arch::ArchId::x86_64)) {
     settings = {.register_count = 21, .pc = 16, .sp = 19, .fp = 4};
   } else if (kernel == &arch::descriptor(arch::ArchId::arm64)) {
-    settings = {.register_count = 34, .pc = 32, .sp = 31, .fp = 29, .link = 30};
+    settings = {.register_count = 34, .pc = 32, .sp = 31, .fp = 29, .live_register = 28, .link = 30};
   } else {
     return fail("the bpf engine runs only on x86-64 and ARM64 kernels\nUse --engine perf");
   }
@@ -66,6 +66,7 @@ class BpfWalker final : public KernelWalker {
     if (object_ == nullptr || cpus <= 0 ||
         bpf_map__set_initial_value(map(".rodata"), &settings, sizeof settings) != 0 ||
         bpf_map__set_max_entries(map("walks"), static_cast<uint32_t>(cpus)) != 0 ||
+        bpf_map__set_max_entries(map("chains"), static_cast<uint32_t>(cpus)) != 0 ||
         bpf_program__set_autoload(find_program("on_fork"), can_filter) != 0 ||
         bpf_object__load(object_) != 0) {
       Failure failure = fail_errno("the kernel refused the bpf engine's program");
@@ -107,10 +108,38 @@ class BpfWalker final : public KernelWalker {
   std::optional<Stack> read_stack(Bytes sent) override {
     ByteReader reader(sent);
     Stack stack{.event_id = reader.u64(), .period = reader.u64()};
-    frames_.resize(static_cast<size_t>(std::min<uint64_t>(reader.u64(), kMostKernelFrames)));
-    for (uint64_t& frame : frames_) frame = reader.u64();
+    const uint64_t words = std::min<uint64_t>(reader.u64(), kMostKernelFrames);
+    const bool has_sps = reader.u64() == 2;
+    frames_.resize(static_cast<size_t>(has_sps ? words / 2 : words));
+    sps_.clear();
+    for (uint64_t& frame : frames_) {
+      frame = reader.u64();
+      if (has_sps) sps_.push_back(reader.u64());
+    }
     stack.frames = frames_;
+    stack.sps = sps_;
     return reader.ok() ? std::optional(stack) : std::nullopt;
+  }
+
+  bool read_chain(Bytes sent, SentChain& chain) override {
+    ByteReader reader(sent);
+    if (reader.u64() != 0) return false;
+    chain.sp = reader.u64();
+    chain.head = reader.read<ChainHead>();
+    chain.frames.resize(std::min<size_t>(chain.head.count, kMostChainFrames));
+    for (ChainFrame& frame : chain.frames) frame = reader.read<ChainFrame>();
+    if (!reader.ok()) chain.head.status = kChainBroken;
+    return true;
+  }
+
+  void follow(int32_t pid, const events::ChainWalker& walker) override {
+    forget(pid);
+    if (bpf_map_update_elem(bpf_map__fd(map("recipes")), &pid, &walker.recipe, BPF_ANY) == 0)
+      ++tables_->followed_count;
+  }
+
+  void forget(int32_t pid) override {
+    if (bpf_map_delete_elem(bpf_map__fd(map("recipes")), &pid) == 0) --tables_->followed_count;
   }
 
  private:
@@ -124,6 +153,7 @@ class BpfWalker final : public KernelWalker {
   KernelTables* tables_ = nullptr;
   std::unique_ptr<RuleStore> rules_;
   std::vector<uint64_t> frames_;
+  std::vector<uint64_t> sps_;
 };
 
 }  // namespace

@@ -20,6 +20,7 @@ enum {
   kProcessSlots = 1 << 9,
   kMappingSlots = 32,
 
+  kMostFollowed = 2048,  // processes with a runtime's chain
   kMostKernelFrames = 4096,
   // For walks in a PMU interrupt. If those take long, the kernel lowers the whole machine's sample rate.
   kMostFramesInPmuInterrupt = 256,
@@ -57,8 +58,9 @@ struct KernelProcess {
 };
 
 struct KernelTables {
-  bpf_u64 epoch;         // odd while something is being taken away
-  bpf_u64 generation;    // of positions
+  bpf_u64 epoch;       // odd while something is being taken away
+  bpf_u64 generation;  // of positions
+  bpf_u64 followed_count;
   bpf_u64 is_filtering;  // drop the samples of tasks that are not of the family
   struct KernelProcess processes[kProcessSlots];
   bpf_u64 chunks[kChunkSlots];  // first row << 32 | rows; 0 if not loaded
@@ -74,6 +76,7 @@ struct KernelSettings {
   bpf_u32 pc;
   bpf_u32 sp;
   bpf_u32 fp;
+  bpf_u32 live_register;
   bpf_u32 link;  // 0 if there is no link register
   bpf_u32 signs_return_addresses;
   bpf_u32 pid_namespace;  // the inode of the recorder's, or 0 for the first
@@ -84,6 +87,7 @@ struct KernelSettings {
 struct KernelStack {
   bpf_u64 event_id;
   bpf_u64 period;
-  bpf_u64 frame_count;
-  bpf_u64 frames[kMostKernelFrames];
+  bpf_u64 word_count;
+  bpf_u64 words_in_frame;  // its PC; and beside a runtime's chain, its SP
+  bpf_u64 words[kMostKernelFrames];
 };

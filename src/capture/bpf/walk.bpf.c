@@ -63,7 +63,7 @@ struct Overflow {
   struct perf_event* event;
 };
 
-enum { kArrayMap = 2, kPerfEventArrayMap = 4, kTaskStorageMap = 29 };
+enum { kHashMap = 1, kArrayMap = 2, kPerfEventArrayMap = 4, kTaskStorageMap = 29 };
 enum { kNotPreallocated = 1, kMappable = 1 << 10, kCreateStorage = 1 };
 enum { kSoftwareContext = 1, kRingIsFull = -28 /* ENOSPC */ };
 enum { kMostRegisters = 34, kRegisterSlots = 64, kMostNamespaceLevels = 33 };
@@ -138,6 +138,8 @@ static __always_inline __u64 below(__u64 index, __u64 power_of_two) {
   asm volatile("" : "+r"(index));
   return index & (power_of_two - 1);
 }
+
+#include "capture/bpf/chain.bpf.h"
 
 static __always_inline __u32 current_pid(struct task_struct* task) {
   if (settings.pid_namespace == 0) return bpf_get_current_pid_tgid() >> 32;
@@ -241,8 +243,11 @@ static __always_inline long leave_frame(struct Walk* walk, const struct KernelRu
 static long take_frame(__u32 depth, struct Context* outer) {
   struct Context context = *outer;
   struct Walk* walk = context.walk;
-  walk->stack.frames[below(depth, kMostKernelFrames)] = walk->pc;
-  walk->stack.frame_count = depth + 1;
+  const __u64 word = depth * walk->stack.words_in_frame;
+  if (word >= kMostKernelFrames) return kStop;
+  if (walk->stack.words_in_frame > 1) walk->stack.words[below(word + 1, kMostKernelFrames)] = walk->sp;
+  walk->stack.words[below(word, kMostKernelFrames)] = walk->pc;
+  walk->stack.word_count = word + walk->stack.words_in_frame;
 
   // A call can be its function's last instruction.
   const __u64 address = walk->pc - (depth == 0 ? 0 : 1);
@@ -298,7 +303,14 @@ int on_sample(void* sample) {
     return kSendNothingMore;
   const __u32 pid = current_pid(task);
   struct KernelProcess* process = &shared->processes[below(pid, kProcessSlots)];
-  if (epoch % 2 != 0 || pid == 0 || process->pid != pid || !start_walk(walk, task)) return kCopyTheStack;
+  const int can_walk = epoch % 2 == 0 && process->pid == pid;
+  if (pid == 0 || (!can_walk && shared->followed_count == 0) || !start_walk(walk, task)) return kCopyTheStack;
+  walk->stack.words_in_frame = 1;
+  if (shared->followed_count != 0) {
+    const __u64 live_register = walk->registers[below(settings.live_register, kRegisterSlots)];
+    walk->stack.words_in_frame += send_chain(sample, task, pid, walk->sp, live_register);
+  }
+  if (FRESH(process->pid) != pid || epoch % 2 != 0) return kCopyTheStack;
 
   struct Overflow overflow;
   if (bpf_probe_read_kernel(&overflow, sizeof overflow, sample) != 0) return kCopyTheStack;
@@ -315,9 +327,9 @@ int on_sample(void* sample) {
   struct perf_sample_data* data = overflow.data;
   walk->stack.event_id = BPF_CORE_READ(event, id);
   walk->stack.period = BPF_CORE_READ(data, period);
-  const __u64 frames = below(walk->stack.frame_count - 1, kMostKernelFrames) + 1;
+  const __u64 words = below(walk->stack.word_count - 1, kMostKernelFrames) + 1;
   const long error = bpf_perf_event_output(sample, &outputs, cpu, &walk->stack,
-                                           __builtin_offsetof(struct KernelStack, frames) + frames * 8);
+                                           __builtin_offsetof(struct KernelStack, words) + words * 8);
   // With a full ring the kernel has counted the sample as lost, and must not do so again.
   return error == 0 || error == kRingIsFull ? kSendNothingMore : kCopyTheStack;
 }

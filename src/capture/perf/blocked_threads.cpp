@@ -22,14 +22,18 @@ const arch::Arch* arch_of_program(int32_t pid) {
 
 }  // namespace
 
-void announce_blocked_threads(int32_t pid, uint64_t time, const Sampling& sampling, events::Sink& sink) {
+void announce_blocked_threads(int32_t pid, uint64_t time, const Sampling& sampling,
+                              const FollowedProcesses& followed, events::Sink& sink) {
   const std::vector<int32_t> threads = process::list_threads(pid);
   const arch::Arch* arch = arch_of_program(pid);
   std::vector<uint8_t> stack(sampling.stack_size);
+  const auto walker = followed.find(pid);
+  ChainReader chains;
   for (const int32_t tid : threads) {
     // "running", or a system call with its arguments, then SP and the PC: all that can be had of the
     // registers without stopping the thread.
-    const std::string text = read_file(fmt::format("/proc/{}/syscall", tid)).value_or("");
+    const auto read_call = [&] { return read_file(fmt::format("/proc/{}/syscall", tid)).value_or(""); };
+    const std::string text = read_call();
     const std::vector<std::string_view> words = split(trim(text), ' ');
     if (words.size() < 3) continue;
     arch::Registers registers{};
@@ -47,6 +51,9 @@ void announce_blocked_threads(int32_t pid, uint64_t time, const Sampling& sampli
       sample.stack = Bytes(stack).first(
           process::read_memory(tid, RuntimeAddress(sp), stack.data(), stack.size()).value_or(0));
     }
+    const OwnedChain chain = walker ? chains.read(sample, *walker, 0) : OwnedChain();
+    if (walker)
+      sample.runtime_chain = read_call() == text ? chain.view() : events::ChainView{{.status = kChainLate}};
     sink.on_sample(sample);
   }
 }

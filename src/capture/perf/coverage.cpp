@@ -63,14 +63,36 @@ Result<void> Coverage::cover_cpu(int cpu) {
     if (!is_new || task_kinds_ == 0) return {};
     attached_threads_.clear();
     for (const int32_t pid : present_processes())
-      LOCUS_TRY(attach_threads(pid, task_kinds_ | (escaped_.contains(pid) ? cpu_kinds_ : 0)));
+      LOCUS_TRY(attach_threads(pid, task_kinds_ | (escaped_.contains(pid) ? cpu_kinds_ : 0) |
+                                        (switches_watched_.contains(pid) ? EventSet::kSwitchRecords : 0)));
     return {};
   });
+}
+
+Result<void> Coverage::watch_switches(int32_t pid) {
+  if (!target_.is_family()) {
+    if ((cpu_kinds_ & EventSet::kSwitchRecords) != 0) return {};
+    cpu_kinds_ |= EventSet::kSwitchRecords;
+    return events_.add(EventSet::kSwitchRecords, {.cgroup_fd = cgroup_.get()});
+  }
+  if (switches_watched_.contains(pid)) return {};
+  // Twice, for those that have started meanwhile. A thread that so gets two sets has each record twice.
+  absl::flat_hash_set<int32_t> watched;
+  for (int pass = 0; pass < 2; ++pass) {
+    for (const int32_t tid : process::list_threads(pid)) {
+      const auto opened =
+          watched.insert(tid).second ? events_.add(EventSet::kSwitchRecords, {.tid = tid}) : Result<void>();
+      if (!opened && opened.error().code != ESRCH) return opened;
+    }
+  }
+  switches_watched_[pid] = now_ns();
+  return {};
 }
 
 Result<void> Coverage::attach_again(int32_t pid, uint64_t time, events::Sink& sink) {
   const auto attach = [&](int32_t member) -> Result<void> {
     attached_threads_.erase(member);
+    switches_watched_.erase(member);
     LOCUS_TRY(attach_threads(member, task_kinds_ | (escaped_.contains(pid) ? cpu_kinds_ : 0)));
     // Second, so that whatever it maps is either in /proc by now, or comes as an event.
     return process::announce_process(member, time, sink);
@@ -78,7 +100,7 @@ Result<void> Coverage::attach_again(int32_t pid, uint64_t time, events::Sink& si
   LOCUS_TRY(attach(pid));
   if (process::has_exited(pid)) return Failure(Error{"it has ended", ESRCH});
   for (const int32_t member : process::with_descendants(std::vector{pid})) {
-    if (member != pid && attach(member)) on_process_started(member, pid);
+    if (member != pid && attach(member)) on_process_started(member, pid, 0);
   }
   return {};
 }
@@ -159,7 +181,12 @@ bool Coverage::target_is_gone() {
   return processes_.empty();
 }
 
-void Coverage::on_process_started(int32_t pid, int32_t parent_pid) {
+void Coverage::on_process_started(int32_t pid, int32_t parent_pid, uint64_t time) {
+  // Those that were forked before their parent was watched have inherited nothing.
+  switches_watched_.erase(pid);
+  if (const auto parent = switches_watched_.find(parent_pid);
+      parent != switches_watched_.end() && parent->second < time)
+    switches_watched_.emplace(pid, 0);
   // The child of a process that left the cgroup has inherited its events.
   if (!target_.pids.empty() || (child_cgroup_ && !escaped_.contains(parent_pid))) {
     processes_.insert(pid);

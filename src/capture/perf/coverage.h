@@ -30,10 +30,12 @@ class Coverage {
   std::optional<uint64_t> cgroup_cpu_time() const;
 
   Result<void> cover_cpu(int cpu);
+  // From now on there are records of when the process and its future descendants stop running, and run again.
+  Result<void> watch_switches(int32_t pid);
   // For a process whose events the kernel has removed at an exec. It is announced as of `time`.
   Result<void> attach_again(int32_t pid, uint64_t time, events::Sink& sink);
 
-  void on_process_started(int32_t pid, int32_t parent_pid);
+  void on_process_started(int32_t pid, int32_t parent_pid, uint64_t time);
   void on_exec() {
     next_escape_check_ = std::min(next_escape_check_, last_escape_check_ + kEscapeCheckAfterExec);
   }
@@ -61,6 +63,7 @@ class Coverage {
   // The processes that may still run, for a command in a child cgroup and for -p.
   absl::flat_hash_set<int32_t> processes_;
   absl::flat_hash_set<int32_t> escaped_;
+  absl::flat_hash_map<int32_t, uint64_t> switches_watched_;  // by PID, since when
   uint64_t last_escape_check_ = 0;
   uint64_t next_escape_check_ = 0;
 };

@@ -111,6 +111,12 @@ perf_event_attr switch_attributes(const Sampling& sampling, const KernelFeatures
   return attr;
 }
 
+perf_event_attr switch_record_attributes() {
+  perf_event_attr attr = dummy_attributes();
+  attr.context_switch = 1;
+  return attr;
+}
+
 perf_event_attr program_output_attributes(const KernelFeatures& kernel) {
   perf_event_attr attr = dummy_attributes();
   attr.config = PERF_COUNT_SW_BPF_OUTPUT;

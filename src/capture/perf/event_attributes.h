@@ -37,6 +37,8 @@ perf_event_attr sampling_attributes(const host::EventSpec& event, const Sampling
                                     const KernelFeatures& kernel);
 // A sample whenever a thread stops running, and a record when it runs again. Starts disabled.
 perf_event_attr switch_attributes(const Sampling& sampling, const KernelFeatures& kernel);
+// Only the records of a thread stopping and running again.
+perf_event_attr switch_record_attributes();
 // Carries what a BPF program sends, with the kernel's frames of the sample that it ran for.
 perf_event_attr program_output_attributes(const KernelFeatures& kernel);
 // Mappings, forks, execs, exits and renames.

@@ -1,5 +1,6 @@
 #include "capture/perf/event_set.h"
 
+#include <fcntl.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -19,6 +20,7 @@ EventSet::EventSet(Sampling sampling, const KernelFeatures& kernel, std::vector<
   if (sampling_.off_cpu) attributes_.push_back(switch_attributes(sampling_, kernel));
   attributes_.push_back(side_band_attributes(kernel));
   attributes_.push_back(program_output_attributes(kernel));
+  attributes_.push_back(switch_record_attributes());
   for (const perf_event_attr& attr : attributes_) {
     layouts_.push_back(RecordLayout::of(attr, static_cast<uint32_t>(layouts_.size())));
   }
@@ -38,6 +40,7 @@ Result<void> EventSet::filter_for(int32_t pid) {
 }
 
 EventSet::Kind EventSet::kind_of(uint32_t layout) const {
+  if (layout > walker_layout()) return kSwitchRecords;
   if (layout >= side_band_layout()) return layout == side_band_layout() ? kSideBand : kWalkerOutput;
   if (layout >= sampling_.events.size()) return kOtherSamplers;
   const host::EventSpec& event = sampling_.events[layout];
@@ -92,6 +95,7 @@ Result<void> EventSet::add(unsigned kinds, Scope scope) {
     }
   }
   for (OpenEvent& event : opened) {
+    if (!signalled_.empty()) connect_signal(event);
     if (sampling_now_) ioctl(event.fd.get(), PERF_EVENT_IOC_ENABLE, 0);
     open_.push_back(std::move(event));
   }
@@ -126,8 +130,34 @@ Result<EventSet::OpenEvent> EventSet::open_one(uint32_t layout, Scope scope, siz
       !scope.is_task()) {
     return fail_errno("the event '{}' takes no filter", spec.name);
   }
+  const std::lock_guard lock(layouts_mutex_);
   layout_by_id_[id] = layout;
   return OpenEvent{std::move(*event), layout, cpu_index, scope.is_task()};
+}
+
+// With O_ASYNC, the kernel signals every overflow of the event and of those that inherit from it.
+void EventSet::connect_signal(const OpenEvent& event) const {
+  if (event.layout >= (signals_waits_ ? side_band_layout() : sampling_.events.size())) return;
+  const bool is_on = event.cpu_index < signalled_.size();
+  if (is_on) {
+    const f_owner_ex owner{F_OWNER_TID, signalled_[event.cpu_index]};
+    fcntl(event.fd.get(), F_SETOWN_EX, &owner);
+    fcntl(event.fd.get(), F_SETSIG, signal_);
+  }
+  fcntl(event.fd.get(), F_SETFL, is_on ? O_ASYNC : 0);
+}
+
+void EventSet::signal_samples(std::vector<int32_t> tids, int signal, bool for_waits) {
+  signalled_ = std::move(tids);
+  signal_ = signal;
+  signals_waits_ |= for_waits;
+  for (const OpenEvent& event : open_) connect_signal(event);
+}
+
+std::optional<RecordLayout> EventSet::copy_layout_of(uint64_t event_id) const {
+  const std::lock_guard lock(layouts_mutex_);
+  const RecordLayout* layout = layout_of(event_id);
+  return layout == nullptr ? std::nullopt : std::optional(*layout);
 }
 
 void EventSet::control_samplers(unsigned long request) {

@@ -4,6 +4,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <functional>
+#include <mutex>
 #include <optional>
 #include <vector>
 
@@ -31,6 +32,7 @@ class EventSet {
     kOtherSamplers = 4,
     kSamplers = kPeriodic | kOtherSamplers,
     kWalkerOutput = 8,
+    kSwitchRecords = 16,
   };
   // Opens the events of these kinds on each CPU, or on failure none. Error::code is the errno. They sample at
   // once if start_sampling() has been called.
@@ -41,12 +43,19 @@ class EventSet {
   Result<void> renew_cpu(int cpu, const std::function<Result<void>(bool is_new)>& cover);
   bool has_whole_cpu_events() const;
 
+  const std::vector<int>& cpus() const { return cpus_; }
+  // From now on each sample sends `signal` to the thread of ours that `tids` has for its CPU; if there is
+  // one.
+  void signal_samples(std::vector<int32_t> tids, int signal, bool for_waits);
+
   void start_sampling();
   void stop_sampling();
   void close_all() { open_.clear(); }
 
   // What a record of this event looks like. Null for an ID that is not ours.
   const RecordLayout* layout_of(uint64_t event_id) const;
+  // The same for other threads.
+  std::optional<RecordLayout> copy_layout_of(uint64_t event_id) const;
   bool is_from_walker(const RecordLayout& layout) const { return layout.event == walker_layout(); }
   // The first event that measures CPU time, if there is one.
   std::optional<uint32_t> clock_event() const { return clock_event_; }
@@ -64,7 +73,7 @@ class EventSet {
  private:
   struct OpenEvent {
     UniqueFd fd;
-    uint32_t layout = 0;  // the index of a sampled event, or one of the two after them
+    uint32_t layout = 0;  // the index of a sampled event, or one of those after them
     size_t cpu_index = 0;
     bool follows_task = false;
   };
@@ -75,6 +84,7 @@ class EventSet {
   Kind kind_of(uint32_t layout) const;
   Result<OpenEvent> open_one(uint32_t layout, Scope scope, size_t cpu_index, int leader);
   void add_to_totals(const OpenEvent& event, Totals& totals) const;
+  void connect_signal(const OpenEvent& event) const;
   void control_samplers(unsigned long request);
 
   Sampling sampling_;
@@ -86,6 +96,10 @@ class EventSet {
   std::optional<uint32_t> clock_event_;
   std::vector<OpenEvent> open_;
   absl::flat_hash_map<uint64_t, uint32_t> layout_by_id_;
+  mutable std::mutex layouts_mutex_;  // for changes of that, and other threads
+  std::vector<int32_t> signalled_;
+  int signal_ = 0;
+  bool signals_waits_ = false;
   Totals of_closed_events_;
   KernelWalker* walker_ = nullptr;
   bool is_filtered_ = false;

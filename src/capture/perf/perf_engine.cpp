@@ -10,6 +10,7 @@
 #include "capture/perf/coverage.h"
 #include "capture/perf/cpu_watch.h"
 #include "capture/perf/duplicate_filter.h"
+#include "capture/perf/sample_chains.h"
 #include "host/machine.h"
 #include "host/permissions.h"
 
@@ -76,6 +77,7 @@ class PerfEngine final : public Engine, private events::Sink {
         rings_(std::move(rings)),
         events_(sampling_, kernel, cpus, rings_),
         coverage_(target, events_, warn),
+        chains_(sampling_, target, walker_.get(), rings_, events_, coverage_, kernel.arch, warn),
         decoder_(kernel.arch),
         before_exec_(target.command != nullptr) {}
 
@@ -91,7 +93,15 @@ class PerfEngine final : public Engine, private events::Sink {
   const Sampling& sampling() const override { return sampling_; }
   void announce(events::Sink& sink) override { coverage_.announce(sink); }
   bool target_is_gone() override { return coverage_.target_is_gone(); }
-  bool wait(int wake_fd, uint64_t timeout_ns) override { return rings_.wait(wake_fd, timeout_ns); }
+  bool wait(int wake_fd, uint64_t timeout_ns) override {
+    // The wake-ups for the readers would wake us too.
+    constexpr uint64_t kLongestWaitBesideReaders = 10 * kMillisecond;
+    const bool leaves_samples = chains_.wakes_readers() && !sampling_.is_sparse();
+    if (is_held_up_) timeout_ns = std::min(timeout_ns, kMillisecond);
+    return rings_.wait(wake_fd, leaves_samples ? std::min(timeout_ns, kLongestWaitBesideReaders) : timeout_ns,
+                       !leaves_samples);
+  }
+  ChainSink& chains() override { return chains_; }
 
   void start_sampling() override {
     cgroup_time_at_start_ = coverage_.cgroup_cpu_time();
@@ -103,18 +113,25 @@ class PerfEngine final : public Engine, private events::Sink {
     sink_ = &sink;
     if (blocked_since_) {
       for (const int32_t pid : coverage_.present_processes())
-        announce_blocked_threads(pid, *blocked_since_, sampling_, sink);
+        announce_blocked_threads(pid, *blocked_since_, sampling_, chains_.followed(), sink);
       blocked_since_.reset();
     }
-    rings_.drain([this](const RingSet::Record& record) { deliver(record); },
-                 [&sink] { sink.on_loss({.suspected = true}); });
+    chains_.begin_drain();
+    is_held_up_ = false;
+    rings_.drain(
+        [this](const RingSet::Record& record) {
+          is_held_up_ = chains_.is_awaited(record);
+          if (!is_held_up_) deliver(record);
+          return !is_held_up_;
+        },
+        [&sink] { sink.on_loss({.suspected = true}); });
     coverage_.follow_escapes(now_ns());
     cover_new_cpus(false);
   }
 
   void stop(events::Sink& sink) override {
     events_.stop_sampling();
-    drain(sink);
+    for (drain(sink); is_held_up_; drain(sink)) usleep(1000);
     cover_new_cpus(true);
     // The kernel tells of a loss in the ring only along with the next record, and there is none.
     const EventSet::Totals totals = events_.read_totals();
@@ -186,7 +203,7 @@ class PerfEngine final : public Engine, private events::Sink {
     record_ = &record;
     const auto header = ByteReader(record.bytes).read<perf_event_header>();
     if (header.type == PERF_RECORD_SWITCH || header.type == PERF_RECORD_SWITCH_CPU_WIDE) {
-      if ((header.misc & PERF_RECORD_MISC_SWITCH_OUT) == 0)
+      if (sampling_.off_cpu && (header.misc & PERF_RECORD_MISC_SWITCH_OUT) == 0)
         sink_->on_resume({{record.time, record.pid, record.tid}});
       return;
     }
@@ -204,6 +221,7 @@ class PerfEngine final : public Engine, private events::Sink {
     uint64_t event_id = record_->event_id;
     const RecordLayout* layout = events_.layout_of(event_id);
     if (events_.is_from_walker(*layout)) {
+      if (chains_.take_sent(decoder_.raw_data(), *record_)) return;
       const auto stack = walker_->read_stack(decoder_.raw_data());
       layout = stack ? events_.layout_of(stack->event_id) : nullptr;
       if (layout == nullptr) return;
@@ -211,11 +229,13 @@ class PerfEngine final : public Engine, private events::Sink {
       sample.event = layout->event;
       sample.period = (layout->sample_type & PERF_SAMPLE_PERIOD) != 0 ? stack->period : layout->fixed_period;
       sample.user_chain = stack->frames;
+      sample.user_sps = stack->sps;
       sample.chain_is_complete = true;
     }
     // A duplicate event counts too, so its samples are set against the count.
     if (sample.event == events_.clock_event()) ++clock_samples_;
     sample.begins_wait = sample.event == sampling_.off_cpu_event();
+    sample.runtime_chain = chains_.chain_of(sample, record_->cpu_index);
     if (!is_duplicate(*layout, event_id)) sink_->on_sample(sample);
   }
   void forget_code(int32_t pid, RuntimeAddress start = {}, RuntimeAddress end = RuntimeAddress(UINT64_MAX)) {
@@ -230,7 +250,7 @@ class PerfEngine final : public Engine, private events::Sink {
   }
   void on_fork(const events::Fork& fork) override {
     duplicates_.forget(fork.tid);
-    if (fork.pid == fork.tid) coverage_.on_process_started(fork.pid, fork.parent_pid);
+    if (fork.pid == fork.tid) coverage_.on_process_started(fork.pid, fork.parent_pid, fork.time);
     if (fork.pid == fork.tid) forget_code(fork.pid);
     sink_->on_fork(fork);
   }
@@ -261,11 +281,13 @@ class PerfEngine final : public Engine, private events::Sink {
   RingSet rings_;
   EventSet events_;
   Coverage coverage_;
+  SampleChains chains_;
   std::optional<CpuWatch> cpus_;
   RecordDecoder decoder_;
   DuplicateFilter duplicates_;
   events::Sink* sink_ = nullptr;
   bool before_exec_;
+  bool is_held_up_ = false;  // by a sample whose chain is still being read
   std::optional<uint64_t> blocked_since_;
   // The record that the decoder is at.
   const RingSet::Record* record_ = nullptr;

@@ -4,10 +4,40 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 namespace locus::capture {
 namespace {
 size_t control_size() { return static_cast<size_t>(getpagesize()); }
+
+// A 32-bit kernel keeps these counters in 32 bits, so only their low halves are used.
+uint32_t load_position(const __u64& counter) {
+  return static_cast<uint32_t>(__atomic_load_n(&counter, __ATOMIC_ACQUIRE));
+}
 }  // namespace
+
+RingView::RingView(const perf_event_mmap_page* control, Bytes data)
+    : control_(control), data_(data), position_(load_position(control->data_tail)) {}
+
+std::optional<size_t> RingView::next(std::span<uint8_t> out) {
+  while (true) {
+    const uint32_t tail = load_position(control_->data_tail);
+    const uint32_t head = load_position(control_->data_head);
+    if (position_ - tail > head - tail) position_ = tail;
+    if (position_ == head) return std::nullopt;
+    const size_t start = position_ & (data_.size() - 1);
+    const size_t whole = ByteReader(data_.subspan(start)).read<perf_event_header>().size;
+    const size_t size = std::min(whole, out.size());
+    const size_t before_end = std::min(size, data_.size() - start);
+    std::ranges::copy(data_.first(size - before_end),
+                      std::ranges::copy(data_.subspan(start, before_end), out.begin()).out);
+    // Once it has been taken, the kernel may write over it.
+    if (load_position(control_->data_tail) - tail > position_ - tail) continue;
+    if (whole < sizeof(perf_event_header) || whole > head - position_) return std::nullopt;
+    position_ += static_cast<uint32_t>(whole);
+    return size;
+  }
+}
 
 Result<Ring> Ring::map(UniqueFd event, size_t size) {
   void* memory = mmap(nullptr, control_size() + size, PROT_READ | PROT_WRITE, MAP_SHARED, event.get(), 0);
@@ -33,9 +63,8 @@ Ring::~Ring() {
   if (control_ != nullptr) munmap(control_, control_size() + size_);
 }
 
-// A 32-bit kernel keeps these counters in 32 bits, so only their low halves are used.
 void Ring::refresh() {
-  const auto head = static_cast<uint32_t>(__atomic_load_n(&control_->data_head, __ATOMIC_ACQUIRE));
+  const uint32_t head = load_position(control_->data_head);
   head_ = tail_ + static_cast<uint32_t>(head - static_cast<uint32_t>(tail_));
   room_at_refresh_ = size_ - (head_ - tail_);
 }

@@ -1,6 +1,7 @@
 // One kernel ring buffer of perf records, read in place.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "base/byte_reader.h"
@@ -9,6 +10,21 @@
 struct perf_event_mmap_page;
 
 namespace locus::capture {
+
+// Looks at a ring's records without taking them, from any thread. It skips those that have been taken
+// meanwhile.
+class RingView {
+ public:
+  RingView() = default;
+  RingView(const perf_event_mmap_page* control, Bytes data);
+  // Copies as much of the next record as fits, and returns how much that is.
+  std::optional<size_t> next(std::span<uint8_t> out);
+
+ private:
+  const perf_event_mmap_page* control_ = nullptr;
+  Bytes data_;
+  uint32_t position_ = 0;
+};
 
 class Ring {
  public:
@@ -19,6 +35,7 @@ class Ring {
   ~Ring();
 
   int fd() const { return event_.get(); }
+  RingView view() const { return {control_, {data_, size_}}; }
 
   // Takes note of what the kernel has written so far. front() sees no further.
   void refresh();

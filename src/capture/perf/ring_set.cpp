@@ -34,8 +34,10 @@ uint64_t expected_samples_per_second(const Sampling& sampling) {
   return total;
 }
 
+}  // namespace
+
 // All our events have IDENTIFIER, TID, TIME and CPU, which lie at fixed places.
-RingSet::Record describe_record(Bytes bytes, size_t cpu_index) {
+RingSet::Record RingSet::describe(Bytes bytes, size_t cpu_index) {
   constexpr size_t kTrailerOfSideBand = 32;
   RingSet::Record record{bytes, cpu_index};
   ByteReader reader(bytes);
@@ -53,8 +55,6 @@ RingSet::Record describe_record(Bytes bytes, size_t cpu_index) {
   if (!is_sample) record.event_id = reader.u64();
   return record;
 }
-
-}  // namespace
 
 Result<RingSet> RingSet::create(const std::vector<int>& cpus, const Sampling& sampling) {
   RingNeeds needs{cpus.size(), static_cast<size_t>(getpagesize()), expected_samples_per_second(sampling),
@@ -95,7 +95,9 @@ Result<void> RingSet::add_cpu(int cpu) {
   return {};
 }
 
-bool RingSet::wait(int wake_fd, uint64_t timeout_ns) {
+bool RingSet::wait(int wake_fd, uint64_t timeout_ns, bool for_samples) {
+  for (size_t index = 0; index < rings_.size(); index += 2)
+    polled_[1 + index].fd = for_samples ? rings_[index].fd() : -1;
   polled_.front().fd = wake_fd;
   const timespec timeout{static_cast<time_t>(timeout_ns / kSecond), static_cast<long>(timeout_ns % kSecond)};
   return ppoll(polled_.data(), polled_.size(), &timeout, nullptr) > 0 && polled_.front().revents != 0;
@@ -103,7 +105,7 @@ bool RingSet::wait(int wake_fd, uint64_t timeout_ns) {
 
 // The kernel commits a record before its task goes on. So if A could have caused B, and B is stamped
 // before `now`, A is in a ring by `now`: reading the clock first and the rings second needs no margin.
-void RingSet::drain(const std::function<void(const Record&)>& deliver,
+void RingSet::drain(const std::function<bool(const Record&)>& deliver,
                     const std::function<void()>& on_overflow) {
   constexpr size_t kLongMapRecord = 1024;
   const uint64_t now = now_ns();
@@ -111,7 +113,7 @@ void RingSet::drain(const std::function<void(const Record&)>& deliver,
   const auto take_front = [&](Ring& ring) {
     const Bytes bytes = ring.front();
     if (bytes.empty()) return;
-    const Record record = describe_record(bytes, static_cast<size_t>(&ring - rings_.data()) / 2);
+    const Record record = describe(bytes, static_cast<size_t>(&ring - rings_.data()) / 2);
     // Waiting for a time far ahead would stall the ring.
     if (record.time > now && record.time < now + kSecond / 10) return;
     fronts_.emplace_back(record, &ring);
@@ -125,7 +127,7 @@ void RingSet::drain(const std::function<void(const Record&)>& deliver,
     std::pop_heap(fronts_.begin(), fronts_.end(), later);
     const auto [record, ring] = fronts_.back();
     fronts_.pop_back();
-    deliver(record);
+    if (!deliver(record)) return fronts_.clear();
     ring->pop();
     const size_t waiting = fronts_.size();
     take_front(*ring);

@@ -25,7 +25,10 @@ class RingSet {
   // Its index follows those so far.
   Result<void> add_cpu(int cpu);
 
-  bool wait(int wake_fd, uint64_t timeout_ns);
+  RingView view_of_samples(size_t cpu_index) const { return rings_[cpu_index * 2].view(); }
+
+  // Without `for_samples`, only mapping and process events end the wait.
+  bool wait(int wake_fd, uint64_t timeout_ns, bool for_samples);
 
   struct Record {
     Bytes bytes;
@@ -36,10 +39,12 @@ class RingSet {
     int32_t pid = 0;
     int32_t tid = 0;
   };
-  // Delivers the records up to the present moment. The kernel tells of a loss only along with that
-  // ring's next record, which may never come; so `on_overflow` follows the last record of a full ring
-  // of mapping and process events.
-  void drain(const std::function<void(const Record&)>& deliver, const std::function<void()>& on_overflow);
+  // Of a sample, the start is enough.
+  static Record describe(Bytes bytes, size_t cpu_index);
+  // Delivers the records up to the present moment, or up to one for which `deliver` returns false. The kernel
+  // tells of a loss only along with that ring's next record, which may never come; so `on_overflow` follows
+  // the last record of a full ring of mapping and process events.
+  void drain(const std::function<bool(const Record&)>& deliver, const std::function<void()>& on_overflow);
 
  private:
   RingSet() = default;

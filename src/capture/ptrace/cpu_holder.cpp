@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "base/clock.h"
-#include "capture/ptrace/scheduling.h"
+#include "capture/scheduling.h"
 
 namespace locus::capture {
 namespace {

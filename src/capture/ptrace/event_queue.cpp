@@ -11,12 +11,14 @@ constexpr size_t kMostQueuedBytes = 64 << 20;
 }  // namespace
 
 void EventQueue::push(OwnedSample sample) {
-  const size_t size = sizeof sample + sample.stack_size + sample.chain.size() * sizeof(uint64_t);
+  const size_t size = sizeof sample + sample.stack_size + sample.chain.size() * sizeof(uint64_t) +
+                      (sample.runtime_chain ? sample.runtime_chain->frames.size() * sizeof(ChainFrame) : 0);
   auto owned = std::make_shared<OwnedSample>(std::move(sample));
   if (owned->sample.arch != nullptr) owned->sample.registers = &owned->registers;
   owned->sample.stack = {owned->stack.get(), owned->stack_size};
   (owned->sample.arch != nullptr ? owned->sample.frame_pointer_chain : owned->sample.user_chain) =
       owned->chain;
+  if (owned->runtime_chain) owned->sample.runtime_chain = owned->runtime_chain->view();
 
   std::unique_lock lock(mutex_);
   if (sample_bytes_ > kMostQueuedBytes) {
@@ -33,6 +35,11 @@ void EventQueue::push(OwnedSample sample) {
 void EventQueue::push(std::function<void(events::Sink&)> event) {
   const std::lock_guard lock(mutex_);
   events_.push_back(std::move(event));
+}
+
+void EventQueue::add_runtime_chain(OwnedSample& copy, const arch::Arch& arch) {
+  if (const auto walker = followed_.find(copy.sample.pid))
+    copy.runtime_chain = chains_.read(copy.sample, *walker, live_register_of(arch, copy.registers));
 }
 
 void EventQueue::push_map(const events::Map& map) {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/result.h"
-#include "events/events.h"
+#include "capture/chain_reader.h"
 
 namespace locus::capture {
 
@@ -20,6 +20,7 @@ struct OwnedSample {
   std::unique_ptr<uint8_t[]> stack;
   size_t stack_size = 0;
   std::vector<uint64_t> chain;
+  std::optional<OwnedChain> runtime_chain;
 };
 
 class EventQueue {
@@ -32,11 +33,18 @@ class EventQueue {
   void push_warning(std::string message);
   void wake_reader();
 
+  // Reads the chain of a thread that stands still, if its process is followed.
+  void add_runtime_chain(OwnedSample& copy, const arch::Arch& arch);
+
   // And these for the recorder's.
   void wait(uint64_t timeout_ns);
   void drain(events::Sink& sink, const Warn& warn);
 
+  ChainSink& followed() { return followed_; }
+
  private:
+  FollowedProcesses followed_;
+  ChainReader chains_;
   std::mutex mutex_;
   std::condition_variable urgent_;
   bool is_urgent_ = false;

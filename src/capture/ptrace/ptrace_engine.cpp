@@ -72,6 +72,7 @@ class PtraceEngine final : public Engine {
 
   std::string_view name() const override { return kPtraceEngineName; }
   const Sampling& sampling() const override { return sampling_; }
+  ChainSink& chains() override { return queue_.followed(); }
   void announce(events::Sink& sink) override { drain(sink); }
   bool target_is_gone() override { return !tracer_.has_tracees(); }
 

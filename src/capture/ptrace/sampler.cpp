@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "base/clock.h"
-#include "capture/ptrace/scheduling.h"
 #include "capture/ptrace/stack_copy.h"
+#include "capture/scheduling.h"
 
 namespace locus::capture {
 namespace {

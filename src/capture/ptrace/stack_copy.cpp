@@ -73,6 +73,7 @@ std::optional<OwnedSample> copy_stack(Tracee& tracee, const arch::Arch& arch,
     copy.sample.arch = &arch;
     copy.stack = std::move(stack);
     copy.stack_size = size;
+    queue.add_runtime_chain(copy, arch);
   }
   return copy;
 }

@@ -9,8 +9,8 @@
 
 #include "base/clock.h"
 #include "capture/ptrace/refusals.h"
-#include "capture/ptrace/scheduling.h"
 #include "capture/ptrace/seize.h"
+#include "capture/scheduling.h"
 #include "process/existing.h"
 
 namespace locus::capture {
@@ -287,6 +287,8 @@ Tracee& Tracer::begin_program(int32_t pid) {
     sink.on_exec({origin, comm});
   });
   tracee.process->mappings.update(origin, queue_);
+  // The program may be an interpreter, whose chains are read only once the pipeline has seen that.
+  queue_.wake_reader();
   return tracee;
 }
 

@@ -68,7 +68,8 @@ void Waits::on_running(Tracee& tracee, uint64_t now) {
 
 void Waits::charge_rest(Tracee& tracee, const OwnedSample& running, uint64_t at_least_ns) {
   if (running.sample.time < tracee.explained_until + at_least_ns) return;
-  OwnedSample copy{running.sample, running.registers, nullptr, running.stack_size, running.chain};
+  OwnedSample copy{running.sample,     running.registers, nullptr,
+                   running.stack_size, running.chain,     running.runtime_chain};
   copy.stack = std::make_unique_for_overwrite<uint8_t[]>(running.stack_size);
   std::copy_n(running.stack.get(), running.stack_size, copy.stack.get());
   copy.sample.event = sampling_.off_cpu_event();

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "output/annotate/annotation_material.h"
 #include "output/exported_code.h"
+#include "query/dispatch.h"
 
 namespace locus::output {
 namespace {
@@ -12,20 +13,28 @@ namespace {
 using profile::kNone;
 using LeafAmounts = std::map<profile::LocationId, query::Amount>;
 
-// By metric.
-std::vector<LeafAmounts> count_leaves(const profile::Profile& profile, const query::MetricTable& table) {
+// By metric. A script's line has no instructions of its own, so for one the native code that it calls counts.
+std::vector<LeafAmounts> count_leaves(const profile::Profile& profile, const query::MetricTable& table,
+                                      bool is_script) {
   std::vector<LeafAmounts> leaves(table.metrics.size());
   for (const profile::Sample& sample : profile.samples) {
-    if (sample.stack != kNone)
-      leaves[table.of_event[sample.event]][profile.stacks[sample.stack].location] += query::amount_of(sample);
+    profile::StackId leaf = sample.stack;
+    for (; is_script && leaf != kNone; leaf = profile.stacks[leaf].caller) {
+      const profile::Location& location = profile.locations[profile.stacks[leaf].location];
+      if (query::is_script_frame(profile, location) &&
+          source_of(profile, profile.stacks[leaf].location, 0).file != 0)
+        break;
+    }
+    if (leaf != kNone)
+      leaves[table.of_event[sample.event]][profile.stacks[leaf].location] += query::amount_of(sample);
   }
   return leaves;
 }
 
 // One function, and with it its inlined copies, which have no start.
 Result<std::set<query::SymbolId>> choose_function(const query::Symbols& symbols, const std::string& text,
+                                                  const std::vector<query::SymbolId>& named,
                                                   const std::vector<LeafAmounts>& leaves) {
-  LOCUS_ASSIGN(const std::vector<query::SymbolId> named, symbols.find(text));
   std::set<query::SymbolId> sampled;
   for (const LeafAmounts& metric : leaves) {
     for (const auto& leaf : metric) {
@@ -45,7 +54,7 @@ Result<std::set<query::SymbolId>> choose_function(const query::Symbols& symbols,
   std::string list;
   for (const query::SymbolId id : sampled) {
     images.insert(symbols[id].image);
-    starts += symbols[id].start ? 1 : 0;
+    starts += symbols[id].start || !symbols[id].file.empty() ? 1 : 0;
     list += printable(fmt::format("{}:{}", query::short_image_name(symbols.home(id)), symbols.label(id)))
                 .insert(0, "\n");
   }
@@ -276,15 +285,19 @@ Result<Annotation> annotate(const profile::Profile& profile, const AnnotateOptio
   for (const std::string& directory : options.source_dirs) LOCUS_TRY(RootDir::open(directory));
   const query::Symbols symbols(profile);
   const query::MetricTable table = query::find_metrics(profile);
-  const std::vector<LeafAmounts> leaves = count_leaves(profile, table);
-  LOCUS_ASSIGN(const auto chosen, choose_function(symbols, options.function, leaves));
+  LOCUS_ASSIGN(const std::vector<query::SymbolId> named, symbols.find(options.function));
+  const bool is_script = !symbols[named[0]].file.empty();
+  const std::vector<LeafAmounts> leaves = count_leaves(profile, table, is_script);
+  AnnotateOptions shown = options;
+  shown.with_code = options.with_code && !is_script;
+  LOCUS_ASSIGN(const auto chosen, choose_function(symbols, options.function, named, leaves));
   LOCUS_ASSIGN(auto finder, symbolize::ImageFinder::create(options.search, profile));
   AnnotationMaterial material(profile, options, std::move(finder), warn);
 
   Annotation annotation{symbols.label(*chosen.begin()), std::string(symbols.home(*chosen.begin()))};
   for (size_t index = 0; index < leaves.size(); ++index) {
     LOCUS_ASSIGN(EventAnnotation event,
-                 Annotator(profile, symbols, chosen, options, material).run(leaves[index]));
+                 Annotator(profile, symbols, chosen, shown, material).run(leaves[index]));
     event.metric = table.metrics[index];
     if (event.cost.all.samples > 0) annotation.events.push_back(std::move(event));
   }

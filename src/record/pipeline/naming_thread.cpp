@@ -58,8 +58,11 @@ void NamingThread::run() {
         continue;
       }
       profile::Names names = request.namer->name(request.offset, request.is_return_address, warn);
+      const bool is_dispatch = request.interpreter && !names.frames.empty() &&
+                               request.interpreter->is_dispatch(names.frames.back().function);
       const std::lock_guard answer_lock(mutex_);
-      results_.answers.push_back({request.location, request.image, std::move(names), request.part});
+      results_.answers.push_back(
+          {request.location, request.image, std::move(names), request.part, is_dispatch});
       part_in_hand_ = request.part;
     }
   }

@@ -6,6 +6,7 @@
 #include <thread>
 #include <vector>
 
+#include "runtime/interpreter.h"
 #include "symbolize/namer.h"
 
 namespace locus::record {
@@ -21,12 +22,14 @@ class NamingThread {
     // If set, it is run in place of naming: other work that needs the namers.
     std::function<void(const Warn&)> task;
     uint32_t part = 0;
+    std::shared_ptr<const runtime::Interpreter> interpreter;  // that the image holds
   };
   struct Answer {
     profile::LocationId location = 0;
     profile::ImageId image = 0;
     profile::Names names;
     uint32_t part = 0;
+    bool is_dispatch = false;
   };
   struct Results {
     std::vector<Answer> answers;

@@ -28,7 +28,8 @@ profile::Counters counted_since(const profile::Counters& before, const profile::
           since(&Counters::duration_ns),
           since(&Counters::unwound_in_kernel),
           since(&Counters::exited_tasks),
-          since(&Counters::closed_programs)};
+          since(&Counters::closed_programs),
+          since(&Counters::unread_scripts)};
 }
 
 }  // namespace
@@ -71,8 +72,9 @@ uint32_t OpenParts::store_names() {
   NamingThread::Results results = naming_.take_results();
   for (NamingThread::Answer& answer : results.answers) {
     if (answer.names.frames.empty() || answer.part < parts_.front().number) continue;
-    parts_[answer.part - parts_.front().number].writer->set_names(answer.location, answer.image,
-                                                                  std::move(answer.names));
+    profile::Writer& writer = *parts_[answer.part - parts_.front().number].writer;
+    if (answer.is_dispatch) writer.mark_as_dispatch(answer.location);
+    writer.set_names(answer.location, answer.image, std::move(answer.names));
   }
   for (const std::string& warning : results.warnings) note(warning);
   return results.first_waiting_part;

@@ -12,6 +12,7 @@ namespace {
 // has rules to load.
 constexpr uint64_t kQuickPollingAfterGeneratedCode = 10 * kSecond;
 constexpr uint64_t kQuickPollingForRules = 200 * kMillisecond;
+constexpr uint64_t kPollingForNewScripts = 20 * kMillisecond;
 
 // A thread that is off the CPU. Its sample gets a period when it runs again.
 struct Wait {
@@ -32,7 +33,7 @@ class WritingPipeline final : public Pipeline {
         images_(options_.tracking.live ? nullptr : options_.images, roots_, options_.debug_dirs,
                 options_.tracking.is_sparse && options_.series != nullptr, noter()),
         rows_(writer, options_.start_time, naming_),
-        mapper_(images_, rows_, options_.tracking.live, options_.tracking.is_sparse),
+        mapper_(images_, rows_, options_.tracking, noter()),
         processes_(options_.tracking, rows_, mapper_, roots_, noter()),
         stacks_(processes_, mapper_, kernel, rows_, options_) {
     parts_.switch_to(writer, {}, make_embedder());
@@ -52,9 +53,13 @@ class WritingPipeline final : public Pipeline {
     const StackEnd end =
         stacks_.build(sample, process, sample.begins_wait && options_.series ? &kept : nullptr);
     if (end == StackEnd::truncated) poll_quickly_until(sample.time + kQuickPollingForRules);
-    if (process.generated) {
+    if (stacks_.lacks_script_frames()) ++tally_.counters.unread_scripts;
+    if (process.script && process.script->reader().is_meeting_new_code())
+      new_code_until_ = sample.time + kPollingForNewScripts;
+    if (process.generated || process.script) {
       poll_quickly_until(sample.time + kQuickPollingAfterGeneratedCode);
-      const std::string_view name = process.generated->thread_name(sample);
+      std::string_view name = process.script ? process.script->reader().thread_name(sample) : "";
+      if (name.empty() && process.generated) name = process.generated->thread_name(sample);
       if (!name.empty() && name != thread.runtime_name)
         thread = {thread.comm, std::string(name), profile::kNone, thread.ended};
     }
@@ -119,6 +124,7 @@ class WritingPipeline final : public Pipeline {
   std::vector<int32_t> running_processes() const override { return processes_.pids(); }
   bool wants_samples_soon(uint64_t time) const override { return time < quick_polling_until_; }
 
+  bool wants_samples_at_once(uint64_t time) const override { return time < new_code_until_; }
   bool is_busy() const override { return stacks_.has_rules_to_load() || processes_.has_names_to_read(); }
 
   void advance(uint64_t time) override {
@@ -219,7 +225,10 @@ class WritingPipeline final : public Pipeline {
     if (process == nullptr) return false;
     std::vector<profile::LocationId> locations;
     locations.reserve(wait.frames.size());
-    for (const KeptFrame& frame : wait.frames) locations.push_back(rows_.location(frame));
+    for (const KeptFrame& frame : wait.frames) {
+      locations.push_back(rows_.location(frame));
+      if (frame.is_dispatch) rows_.mark_as_dispatch(locations.back());
+    }
     wait.sample.time_ns = boundary;
     wait.sample.stack = rows_.writer().intern_stack(locations);
     wait.sample.thread = rows_.thread(*process, tid, processes_.thread_of(*process, tid));
@@ -252,6 +261,7 @@ class WritingPipeline final : public Pipeline {
   absl::flat_hash_map<int32_t, Wait> waits_;  // by TID
   Tally tally_;
   uint64_t quick_polling_until_ = options_.start_time + kQuickPollingForRules;
+  uint64_t new_code_until_ = 0;
   uint64_t latest_time_ = 0;
   uint64_t time_at_last_flush_ = 0;
 };

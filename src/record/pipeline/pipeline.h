@@ -61,6 +61,8 @@ class Pipeline : public events::Sink {
   virtual std::vector<int32_t> running_processes() const = 0;
   // True if samples near `time` should be read at once: JIT code may be replaced before a later read.
   virtual bool wants_samples_soon(uint64_t time) const = 0;
+  // The same while a script runs new code, some of which is freed within milliseconds.
+  virtual bool wants_samples_at_once(uint64_t time) const = 0;
   // Whether advance() has work to go on with, so that it should be called again at once.
   virtual bool is_busy() const = 0;
   // Every event up to `time` has been sent, so a part that ends by then can be finished.

@@ -1,11 +1,15 @@
 #include "record/pipeline/profile_rows.h"
 
+#include <absl/hash/hash.h>
+
 namespace locus::record {
 
 void ProfileRows::begin_part(profile::Writer& writer) {
   writer_ = &writer;
   ++part_;
   unplaced_.clear();
+  script_locations_.clear();
+  dispatch_.clear();
 }
 
 void ProfileRows::request_names(NamingThread::Request request) {
@@ -26,7 +30,13 @@ profile::ImageId ProfileRows::image(CodeImage& image) {
 profile::LocationId ProfileRows::add_location(CodeImage& image, FileOffset offset, bool is_return_address,
                                               profile::FrameKind kind) {
   const profile::LocationId id = writer_->add_location(this->image(image), offset, is_return_address, kind);
-  if (image.namer) request_names({image.namer, id, image.id, offset, is_return_address});
+  if (image.namer)
+    request_names({.namer = image.namer,
+                   .location = id,
+                   .image = image.id,
+                   .offset = offset,
+                   .is_return_address = is_return_address,
+                   .interpreter = image.interpreter});
   return id;
 }
 
@@ -46,6 +56,55 @@ profile::LocationId ProfileRows::location(const KeptFrame& frame) {
   const profile::LocationId id = add_location(*frame.image, frame.offset, frame.is_return_address, kind);
   writer_->set_names(id, frame.image->id, frame.names);
   return id;
+}
+
+void ProfileRows::mark_as_dispatch(profile::LocationId location) {
+  if (dispatch_.insert(location).second) writer_->mark_as_dispatch(location);
+}
+
+const std::shared_ptr<CodeImage>& ProfileRows::script_image(std::string_view language) {
+  std::shared_ptr<CodeImage>& image = script_images_[language];
+  if (!image)
+    image = std::make_shared<CodeImage>(CodeImage{{profile::ImageKind::anon, fmt::format("[{}]", language)}});
+  return image;
+}
+
+profile::Names ProfileRows::script_names(std::span<const runtime::ScriptFrame> frames,
+                                         std::string_view language) {
+  profile::Names names{.kind = profile::FrameKind::managed, .language = std::string(language)};
+  for (const runtime::ScriptFrame& frame : frames) {
+    const runtime::ScriptFunction& function = *frame.function;
+    names.frames.push_back({function.name, function.file, frame.line, frame.execution, function.first_line});
+  }
+  return names;
+}
+
+profile::LocationId ProfileRows::script_location(std::span<const runtime::ScriptFrame> frames,
+                                                 std::string_view language, CodeImage& image,
+                                                 std::optional<FileOffset> offset, bool is_return_address) {
+  uint64_t hash = 0;
+  for (const runtime::ScriptFrame& frame : frames)
+    hash = absl::HashOf(hash, frame.function->hash, frame.line, frame.execution);
+  const uint64_t place = offset ? offset->value * 2 + (is_return_address ? 1 : 0) : 0;
+  const auto [entry, is_new] = script_locations_.try_emplace({this->image(image), place, hash});
+  if (is_new) {
+    entry->second = writer_->add_location(image.id, offset ? *offset : FileOffset(next_script_offset_++),
+                                          is_return_address, profile::FrameKind::managed);
+    writer_->set_names(entry->second, image.id, script_names(frames, language));
+  }
+  return entry->second;
+}
+
+profile::Names ProfileRows::unread_names(std::string_view language) {
+  return {profile::FrameKind::unknown, {{fmt::format("[{} frames not read]", language)}}};
+}
+
+profile::LocationId ProfileRows::unread_marker(std::string_view language) {
+  CodeImage& owner = *script_image(language);
+  const auto [entry, is_new] = script_locations_.try_emplace({image(owner), UINT64_MAX, 0});
+  if (is_new)
+    entry->second = location(KeptFrame{script_image(language), FileOffset(), false, unread_names(language)});
+  return entry->second;
 }
 
 uint32_t ProfileRows::mapping_set(CodeSpace& space) {

@@ -2,6 +2,8 @@
 // needs it, so that what was never sampled costs nothing.
 #pragma once
 
+#include <absl/container/flat_hash_set.h>
+
 #include "profile/writer.h"
 #include "record/pipeline/naming_thread.h"
 #include "record/tracking/observer.h"
@@ -14,6 +16,7 @@ struct KeptFrame {
   FileOffset offset;
   bool is_return_address = false;
   profile::Names names;  // the kind; and for generated code, the rest
+  bool is_dispatch = false;
 };
 
 class ProfileRows final : public TrackingObserver {
@@ -39,6 +42,18 @@ class ProfileRows final : public TrackingObserver {
   // For an address in no image.
   profile::LocationId unplaced(RuntimeAddress address, bool is_return_address, profile::FrameKind kind);
   profile::LocationId location(const KeptFrame& frame);
+  void mark_as_dispatch(profile::LocationId location);
+
+  // The image of a language's frames that have no code of their own. Their offsets only tell them apart.
+  const std::shared_ptr<CodeImage>& script_image(std::string_view language);
+  // For a frame with the calls that are inlined in it. `offset` is empty in a script_image().
+  profile::LocationId script_location(std::span<const runtime::ScriptFrame> frames, std::string_view language,
+                                      CodeImage& image, std::optional<FileOffset> offset,
+                                      bool is_return_address);
+  static profile::Names script_names(std::span<const runtime::ScriptFrame> frames, std::string_view language);
+  // The marker of script frames that could not be read.
+  profile::LocationId unread_marker(std::string_view language);
+  static profile::Names unread_names(std::string_view language);
 
   profile::ThreadId thread(TrackedProcess& process, int32_t tid, TrackedThread& thread);
   void update(const TrackedProcess& process) override;
@@ -55,6 +70,12 @@ class ProfileRows final : public TrackingObserver {
   uint64_t start_time_;
   NamingThread& naming_;
   absl::flat_hash_map<std::tuple<uint64_t, bool, profile::FrameKind>, profile::LocationId> unplaced_;
+  absl::flat_hash_map<std::string_view, std::shared_ptr<CodeImage>> script_images_;
+  // By image, offset * 2 + is_return_address, and a hash of the frames.
+  absl::flat_hash_map<std::tuple<profile::ImageId, uint64_t, uint64_t>, profile::LocationId>
+      script_locations_;
+  uint64_t next_script_offset_ = 1;
+  absl::flat_hash_set<profile::LocationId> dispatch_;
 };
 
 }  // namespace locus::record

@@ -22,12 +22,83 @@ StackEnd StackBuilder::build(const events::Sample& sample, TrackedProcess& proce
   if (sample.in_kernel || !sample.kernel_chain.empty()) add_kernel_frames(kept);
   StackEnd end = find_user_frames();
   for (int round = 0; round < kMaxNewMappings && add_missing_mapping(); ++round) end = find_user_frames();
-  for (const unwind::Frame& frame : frames_) {
-    locations_.push_back(locate(frame));
-    if (kept != nullptr) kept->push_back(keep(frame, locations_.back()));
+  script_.unread_after.reset();
+  if (process.script && !frames_.empty() && end != StackEnd::not_unwound) {
+    read_script_frames(end);
+    merge_script_frames(kept);
+  } else {
+    for (const unwind::Frame& frame : frames_) add_user_frame(frame, kept);
   }
   forget_walk();
   return end;
+}
+
+void StackBuilder::add_user_frame(const unwind::Frame& frame, std::vector<KeptFrame>* kept) {
+  locations_.push_back(locate(frame));
+  if (kept != nullptr) kept->push_back(keep(frame, locations_.back()));
+}
+
+void StackBuilder::read_script_frames(StackEnd end) {
+  script_.native.clear();
+  script_.frames.clear();
+  script_.is_complete = end == StackEnd::complete;
+  for (const unwind::Frame& frame : frames_) {
+    runtime::NativeFrame& native =
+        script_.native.emplace_back(runtime::NativeFrame{frame.lookup_address(), frame.sp, frame.fp});
+    const auto* walked = static_cast<const WalkedCode*>(frame.handle);
+    if (walked == nullptr) continue;
+    native.is_generated = walked->code.generated;
+    if (walked->image->interpreter.get() == &process_->script->interpreter())
+      native.vma = Vma(native.address.value - walked->code.bias);
+  }
+  process_->script->reader().read(*sample_, script_);
+}
+
+void StackBuilder::merge_script_frames(std::vector<KeptFrame>* kept) {
+  const std::string_view language = process_->script->interpreter().language();
+  const std::shared_ptr<CodeImage> no_code = rows_.script_image(language);
+  std::span<const runtime::ScriptFrame> rest = script_.frames;
+  const auto take_call = [&] {
+    const auto last =
+        std::ranges::find(rest.first(rest.size() - 1), false, &runtime::ScriptFrame::is_inlined);
+    const auto call = rest.first(static_cast<size_t>(last - rest.begin()) + 1);
+    rest = rest.subspan(call.size());
+    return call;
+  };
+  for (uint32_t index = 0; index < frames_.size(); ++index) {
+    const unwind::Frame& frame = frames_[index];
+    const auto* walked = static_cast<const WalkedCode*>(frame.handle);
+    const bool is_dispatch = script_.native[index].is_dispatch;
+    const bool is_replaced = !rest.empty() && rest[0].host == index && rest[0].replaces_host;
+    if (walked == nullptr || !walked->code.generated || (!is_replaced && !is_dispatch)) {
+      add_user_frame(frame, kept);
+    } else {
+      // A perf map's name for this code would show the script's function a second time.
+      const FileOffset offset = walked->offset + (frame.address - walked->code.start);
+      const auto call = is_replaced ? take_call() : rest.first(0);
+      locations_.push_back(
+          is_replaced
+              ? rows_.script_location(call, language, *walked->image, offset, frame.is_return_address)
+              : rows_.location(*walked->image, offset, frame.is_return_address, profile::FrameKind::anon));
+      if (kept != nullptr) {
+        kept->push_back({walked->image, offset, frame.is_return_address,
+                         is_replaced ? ProfileRows::script_names(call, language)
+                                     : profile::Names{profile::FrameKind::anon}});
+      }
+    }
+    if (is_dispatch) rows_.mark_as_dispatch(locations_.back());
+    if (kept != nullptr) kept->back().is_dispatch = is_dispatch;
+
+    while (!rest.empty() && rest[0].host == index) {
+      const auto call = take_call();
+      locations_.push_back(rows_.script_location(call, language, *no_code, std::nullopt, false));
+      if (kept != nullptr)
+        kept->push_back({no_code, FileOffset(), false, ProfileRows::script_names(call, language)});
+    }
+    if (script_.unread_after != index) continue;
+    locations_.push_back(rows_.unread_marker(language));
+    if (kept != nullptr) kept->push_back({no_code, FileOffset(), false, ProfileRows::unread_names(language)});
+  }
 }
 
 void StackBuilder::forget_walk() {
@@ -80,7 +151,8 @@ StackEnd StackBuilder::find_user_frames() {
     const StackEnd end = unwind::walk(*sample.arch, *sample.registers, sample.stack, *this, frames_);
     if (live_ && cut_cause_ == CutCause::unreadable_page) touch_stack();
     // Sparse samples never repay compiling rules, unless a copy of the stack is too short.
-    if (rules_ != nullptr && (!is_sparse_ || end == StackEnd::truncated)) offer_rules(end);
+    const bool needs_copy = process_->script && process_->script->needs_stack_copy();
+    if (rules_ != nullptr && !needs_copy && (!is_sparse_ || end == StackEnd::truncated)) offer_rules(end);
     use_precise_leaf();
     return end;
   }
@@ -102,7 +174,8 @@ StackEnd StackBuilder::find_user_frames() {
 void StackBuilder::use_precise_leaf() {
   const unwind::Code* exact =
       sample_->in_kernel || sample_->ip == user_leaf_ ? nullptr : find_code(sample_->ip);
-  if (exact != nullptr && !exact->generated) frames_[0] = {sample_->ip, false, exact->handle};
+  if (exact != nullptr && !exact->generated)
+    frames_[0] = {sample_->ip, false, exact->handle, 0, frames_[0].sp, frames_[0].fp};
 }
 
 void StackBuilder::on_cut(CutCause cause) {
@@ -120,6 +193,7 @@ void StackBuilder::follow_chain(std::span<const uint64_t> chain) {
     if (code == nullptr && frame.is_return_address && live_) break;
     frame.handle = code == nullptr ? nullptr : code->handle;
     if (code != nullptr && code->generated) runtimes().identify(frame);
+    if (frames_.size() < sample_->user_sps.size()) frame.sp = sample_->user_sps[frames_.size()];
     frames_.push_back(frame);
     // The engine's rules are for files, so it cannot have left this frame rightly.
     if (sample_->chain_is_complete && (code == nullptr || code->table == nullptr)) break;

@@ -1,4 +1,5 @@
-// Turns one sample into its stack of locations: kernel frames first, then user frames.
+// Turns one sample into its stack of locations: kernel frames first, then user frames, with those of a script
+// among them.
 #pragma once
 
 #include <deque>
@@ -26,6 +27,7 @@ class StackBuilder final : private unwind::Target {
   // Of the last build(), leaf first.
   std::span<const profile::LocationId> locations() const { return locations_; }
   CutCause cut_cause() const { return cut_cause_; }
+  bool lacks_script_frames() const { return script_.unread_after.has_value(); }
 
   // Gives the engine more rules of the images in stacks that were too deep for a copy.
   void load_rules_ahead();
@@ -59,6 +61,9 @@ class StackBuilder final : private unwind::Target {
   void add_kernel_frames(std::vector<KeptFrame>* kept);
   StackEnd find_user_frames();
   void use_precise_leaf();
+  void add_user_frame(const unwind::Frame& frame, std::vector<KeptFrame>* kept);
+  void read_script_frames(StackEnd end);
+  void merge_script_frames(std::vector<KeptFrame>* kept);
   bool add_missing_mapping();
   void forget_walk();
   void follow_chain(std::span<const uint64_t> chain);
@@ -86,6 +91,7 @@ class StackBuilder final : private unwind::Target {
   std::deque<WalkedCode> walked_;  // kept from sample to sample, to spare allocations
   size_t walked_count_ = 0;
   std::vector<unwind::Frame> frames_;
+  runtime::ScriptStack script_;
   std::vector<RuntimeAddress> misses_;  // that the walk asked for, and no known mapping holds
   std::vector<profile::LocationId> locations_;
 };

@@ -1,1 +1,1 @@
-locus_module(tracking USES host runtimes symbolize)
+locus_module(tracking USES capture host runtimes symbolize)

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "profile/model.h"
+#include "runtime/interpreter.h"
 #include "symbolize/namer.h"
 
 namespace locus::record {
@@ -14,6 +15,7 @@ struct CodeImage {
   profile::Image description;
   // Null if nothing can name its code. Only the naming thread calls it.
   std::shared_ptr<symbolize::Namer> namer;
+  std::shared_ptr<const runtime::Interpreter> interpreter;
 
   // Set when the image goes into the profile. In a recording that rotates, these hold for one part.
   uint32_t part = 0;

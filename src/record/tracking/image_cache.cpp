@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "process/mapping_path.h"
+#include "runtime/registry.h"
 
 namespace locus::record {
 namespace {
@@ -169,6 +170,13 @@ std::shared_ptr<UserImage> ImageCache::adopt(const events::Map& map, elf::Locate
   if (image->elf && !image->elf->was_overwritten()) return image;
   image->elf = located.file;
   image->namer = symbolize::make_elf_namer(located, is_always_on_);
+  if (recorded_ == nullptr) {
+    const runtime::FoundInterpreter found = runtime::find_interpreter(file);
+    if (!found)
+      warn_(fmt::format("{} shows only native frames, because {}", image->description.path,
+                        found.error().message));
+    image->interpreter = found.value_or(nullptr);
+  }
   located.search.timeout_ns = 0;  // the table is used while the rings wait
   image->table = std::make_unique<unwind::UnwindTable>(
       located.file, [located, warn = warn_] { return elf::find_debug_file(located, warn); });

@@ -6,6 +6,8 @@
 // that has since been unloaded would be given to the library that took its place.
 #include "record/tracking/mapper.h"
 
+#include <elf.h>
+
 #include <algorithm>
 #include <array>
 
@@ -68,11 +70,13 @@ const process::MapsEntry* executable_entry_at(const MapsSnapshot& snapshot, Runt
 
 }  // namespace
 
-Mapper::Mapper(ImageCache& images, TrackingObserver& observer, bool live, bool is_sparse)
+Mapper::Mapper(ImageCache& images, TrackingObserver& observer, const TrackingOptions& options, Warn warn)
     : images_(images),
       observer_(observer),
-      live_(live),
-      check_interval_(is_sparse ? kSparseCheckInterval : kCheckInterval) {}
+      chains_(options.chains),
+      warn_(std::move(warn)),
+      live_(options.live),
+      check_interval_(options.is_sparse ? kSparseCheckInterval : kCheckInterval) {}
 
 void Mapper::map(TrackedProcess& process, const events::Map& map) {
   if (process.snapshot) {
@@ -112,6 +116,23 @@ void Mapper::place(TrackedProcess& process, const events::Map& map, uint64_t sin
     return;
   insert(process, {map.start, end, offset, {image, map.file.inode, since}});
   tell_runtimes(process, *process.space.find(map.start));
+  if (image->interpreter && chains_ != nullptr && !process.script)
+    follow_interpreter(process, *process.space.find(map.start));
+}
+
+void Mapper::follow_interpreter(TrackedProcess& process, const CodeMapping& mapping) {
+  const UserImage& image = *mapping.payload.image;
+  for (const Segment& segment : image.description.segments) {
+    // The kernel may first report the whole file, or a page that two segments share.
+    const bool holds_it = segment.offset < mapping.offset_of(mapping.end) &&
+                          mapping.offset < segment.offset + segment.file_size;
+    if ((segment.flags & PF_X) == 0 || !holds_it) continue;
+    const uint64_t bias =
+        mapping.start.value - mapping.offset.value + segment.offset.value - segment.vma.value;
+    process.script = std::make_unique<ScriptTracker>(
+        image.interpreter, runtime::ScriptProcess{process.description.pid, bias, warn_}, *chains_);
+    return;
+  }
 }
 
 void Mapper::retry_awaited_files(TrackedProcess& process, const events::Origin& origin) {
@@ -175,6 +196,7 @@ void Mapper::inherit(TrackedProcess& child, TrackedProcess& parent, uint64_t tim
   child.shares_space_since = time;
   child.has_mapped_generated_code = parent.has_mapped_generated_code;
   child.next_file_retry = parent.next_file_retry;
+  if (parent.script) child.script = parent.script->for_child(child.description.pid);
   if (child.space.size() < kFewestSharedMappings) stop_sharing(child);
 }
 

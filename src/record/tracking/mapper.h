@@ -3,12 +3,13 @@
 #pragma once
 
 #include "record/tracking/observer.h"
+#include "record/tracking/options.h"
 
 namespace locus::record {
 
 class Mapper {
  public:
-  Mapper(ImageCache& images, TrackingObserver& observer, bool live, bool is_sparse);
+  Mapper(ImageCache& images, TrackingObserver& observer, const TrackingOptions& options, Warn warn);
 
   void map(TrackedProcess& process, const events::Map& map);
   // Gives a child its parent's mappings. Many are shared, since most children call exec at once.
@@ -36,6 +37,7 @@ class Mapper {
  private:
   void place(TrackedProcess& process, const events::Map& map) { place(process, map, map.time); }
   void place(TrackedProcess& process, const events::Map& map, uint64_t since);
+  void follow_interpreter(TrackedProcess& process, const CodeMapping& mapping);
   void retry_awaited_files(TrackedProcess& process, const events::Origin& origin);
   void place_generated(TrackedProcess& process, RuntimeAddress start, RuntimeAddress end, uint64_t time);
   void insert(TrackedProcess& process, CodeMapping mapping);
@@ -43,6 +45,8 @@ class Mapper {
 
   ImageCache& images_;
   TrackingObserver& observer_;
+  capture::ChainSink* chains_;
+  Warn warn_;
   bool live_;
   uint64_t check_interval_;
   uint64_t losses_ = 0;

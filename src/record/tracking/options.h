@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/root_dir.h"
+#include "capture/chain_sink.h"
 
 namespace locus::record {
 
@@ -19,6 +20,8 @@ struct TrackingOptions {
   std::vector<std::string> launched_command;
   // Leave a process's files alone until it is sampled. The engine sends each sample at once.
   bool is_sparse = false;
+  // Null if samples have no stack to merge script frames into.
+  capture::ChainSink* chains = nullptr;
 };
 
 }  // namespace locus::record

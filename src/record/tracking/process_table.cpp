@@ -73,6 +73,7 @@ TrackedProcess& ProcessTable::start_process(int32_t pid, uint64_t time) {
 }
 
 void ProcessTable::retire(TrackedProcess& process, uint64_t time) {
+  process.script = nullptr;
   if (process.generated) {
     process.generated->finish();
     if (process.generated->refresh(options_.live ? 0 : UINT64_MAX))

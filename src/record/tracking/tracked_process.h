@@ -7,6 +7,7 @@
 #include "process/proc_fs.h"
 #include "record/tracking/generated_code.h"
 #include "record/tracking/image_cache.h"
+#include "record/tracking/script_tracker.h"
 
 namespace locus::record {
 
@@ -69,6 +70,8 @@ struct TrackedProcess {
   // Null until it is seen to generate code.
   std::unique_ptr<GeneratedCode> generated;
   GeneratedCode::Inheritance inheritance;
+  // Null unless it has mapped an interpreter.
+  std::unique_ptr<ScriptTracker> script;
 
   // Until the new program is loaded, the user registers are those of the old one.
   bool in_exec = false;

@@ -1,4 +1,4 @@
-#include "capture/ptrace/scheduling.h"
+#include "capture/scheduling.h"
 
 #include <sched.h>
 #include <sys/prctl.h>
@@ -26,6 +26,11 @@ void ask_for_prompt_wakeups() {
     uint64_t period = 0;
   } attributes;
   syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+void ask_to_preempt() {
+  const sched_param lowest{.sched_priority = 1};
+  sched_setscheduler(0, SCHED_FIFO, &lowest);
 }
 
 bool pin_thread(int32_t tid, int cpu) {

@@ -1,0 +1,1 @@
+locus_module(v8 USES runtime)

@@ -1,0 +1,55 @@
+// Finds the code object that holds an address. A function's present code need not be what its frame runs.
+#pragma once
+
+#include <absl/container/btree_map.h>
+
+#include "runtime/v8/functions.h"
+
+namespace locus::runtime::v8 {
+
+struct CompiledCode {
+  struct InlinedCall {
+    Position site;
+    int32_t literal = -1;  // of its function; negative for the code's own
+    FunctionPtr function;  // read when it is first needed
+  };
+
+  Tagged holder = 0;  // the object that its instructions are in
+  Tagged object = 0;
+  Tagged data = 0;
+  Range instructions;
+  uint64_t checked_at = 0;
+  // It is no function's: a regular expression, or a copy of a builtin.
+  bool is_builtin = false;
+
+  // Baseline code follows its bytecode. This has, for each bytecode in turn, where its instructions end.
+  Tagged bytecode = 0;
+  std::vector<std::pair<uint32_t, uint32_t>> bytecode_ends;  // and its offset
+  // Optimised code.
+  FunctionPtr function;
+  std::vector<Position> positions;
+  std::vector<InlinedCall> inlined;
+};
+
+class CompiledCodes {
+ public:
+  CompiledCodes(Heap& heap, Functions& functions) : heap_(heap), functions_(functions) {}
+
+  // For a sample of `time`. Null if no code object holds it. Valid until the next call.
+  CompiledCode* find(uint64_t address, uint64_t time);
+  // Null if it cannot be read.
+  FunctionPtr inlined_function(CompiledCode& code, CompiledCode::InlinedCall& call);
+
+ private:
+  std::optional<CompiledCode> read_head(Tagged holder);
+  std::optional<CompiledCode> search_below(uint64_t address);
+  void read_tables(CompiledCode& code);
+  void read_baseline_table(CompiledCode& code, Bytes table);
+
+  Heap& heap_;
+  Functions& functions_;
+  absl::btree_map<uint64_t, CompiledCode> by_end_;
+  absl::flat_hash_map<uint64_t, uint64_t> missed_at_;  // by address
+};
+
+}  // namespace locus::runtime::v8
