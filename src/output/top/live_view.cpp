@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "output/layout.h"
 #include "output/report/report.h"
+#include "query/dispatch.h"
 
 namespace locus::output {
 namespace {
@@ -81,7 +82,11 @@ void LiveView::refresh(profile::Profile& profile) {
     const profile::Process& process = profile.processes[profile.threads[sample.thread].process];
     if (!page_.process || page_.process->pid == process.pid) profile.samples.push_back(sample);
   }
+  // The file that is being followed numbers the stacks, so those that are added here must go again.
+  const size_t stack_count = profile.stacks.size();
+  query::hide_dispatch_frames(profile, profile.samples);
   list_entries(profile);
+  profile.stacks.resize(stack_count);
   profile.samples.clear();
   const auto chosen = std::find_if(entries_.begin(), entries_.end(),
                                    [this](const Entry& entry) { return page_.chosen == entry.subject; });
