@@ -24,6 +24,9 @@ struct FileMapping {
   std::shared_ptr<const elf::ElfFile> elf;  // null if it is no ELF file or could not be read
 };
 
+// Has the engine run a walker at each later sample of the process, for Sample::runtime_chain.
+using Follow = std::function<void(const events::ChainWalker&)>;
+
 struct ProcessContext {
   int32_t pid = 0;
   int32_t inner_pid = 0;
@@ -37,6 +40,8 @@ struct ProcessContext {
   Warn warn;
   // With which its files are opened. None if it was gone before they could be read.
   std::optional<Credentials> user;
+  // Empty if the engine cannot.
+  Follow follow;
 };
 
 // The code of one generated function.

@@ -1,6 +1,7 @@
 // The part of the BPF program that runs the runtimes' walkers.
 #pragma once
 
+#include "runtime/hotspot/chain.h"
 #include "runtime/php/chain.h"
 #include "runtime/python/chain.h"
 #include "runtime/ruby/chain.h"
@@ -45,6 +46,7 @@ CHAIN_FUNCTION chain_u64 chain_read(struct ChainWalk* walk, chain_u64 address, c
 CHAIN_LOOP(python)
 CHAIN_LOOP(ruby)
 CHAIN_LOOP(php)
+CHAIN_LOOP(hotspot)
 
 static __always_inline __u32 own_thread_id(struct task_struct* task) {
   struct pid* pid = BPF_CORE_READ(task, thread_pid);
@@ -76,6 +78,8 @@ static __always_inline int send_chain(void* sample, struct task_struct* task, __
     bpf_loop(kMostChainSteps, ruby_loop, &walk, 0);
   } else if (recipe->walker == kPhpWalker) {
     bpf_loop(kMostChainSteps, php_loop, &walk, 0);
+  } else if (recipe->walker == kHotspotWalker) {
+    bpf_loop(kMostChainSteps, hotspot_loop, &walk, 0);
   }
   *hint = walk->chain.head.thread;
   __u64 count = walk->chain.head.count;

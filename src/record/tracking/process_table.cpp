@@ -75,6 +75,7 @@ TrackedProcess& ProcessTable::start_process(int32_t pid, uint64_t time) {
 void ProcessTable::retire(TrackedProcess& process, uint64_t time) {
   process.script = nullptr;
   if (process.generated) {
+    if (options_.chains != nullptr) options_.chains->forget(process.description.pid);
     process.generated->finish();
     if (process.generated->refresh(options_.live ? 0 : UINT64_MAX))
       finishing_.push_back(std::move(process.generated));
@@ -292,6 +293,12 @@ GeneratedCode& ProcessTable::generated_code(TrackedProcess& process, int32_t tid
   if (options_.live) {
     if (auto user = process::read_confirmed_credentials(process.sighted(tid)))
       context.user = std::move(*user);
+  }
+  if (options_.chains != nullptr) {
+    // A process has one walker, and an interpreter's comes first.
+    context.follow = [&process, chains = options_.chains](const events::ChainWalker& walker) {
+      if (!process.script) chains->follow(process.description.pid, walker);
+    };
   }
   process.generated = std::make_unique<GeneratedCode>(context, process.inheritance, observer_.writer());
   Mapper::replay_files(process);

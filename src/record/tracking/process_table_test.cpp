@@ -50,7 +50,7 @@ class Scripted : public ::testing::Test, private TrackingObserver {
   process::Roots roots_;
   Warn warn_ = [](const std::string&) {};
   ImageCache images_{&files_, roots_, {}, false, warn_};
-  Mapper mapper_{images_, *this, false, false};
+  Mapper mapper_{images_, *this, options_, warn_};
   profile::Writer writer_{std::move(*open_file("/dev/null", O_WRONLY)), "/dev/null"};
   ProcessTable table_{options_, *this, mapper_, roots_, warn_};
 

@@ -5,17 +5,24 @@
 namespace locus::runtime::hotspot {
 namespace {
 
-// Below an interpreted frame's FP, on every architecture.
-constexpr uint64_t kSenderSpSlot = 1 * kWord;
-constexpr uint64_t kMethodSlot = 3 * kWord;
 // How far SP can be from the caller's during a call: room for arguments and locals.
 constexpr uint64_t kLargestCallArea = 8192;
 constexpr uint64_t kLongestPrologue = 128;
 constexpr uint64_t kLongestAdapter = 8192;
 // Intrinsics and slow paths push a few registers on top of a compiled frame.
 constexpr uint64_t kMostPushed = 4 * kWord;
+constexpr std::string_view kYield = "jdk.internal.vm.Continuation.doYield";
 
 unwind::Step ended_by(StackEnd end) { return {unwind::Step::Kind::ended, end}; }
+
+void move_to(unwind::Cursor& cursor, const Caller& caller) {
+  // Java code preserves no register for its caller.
+  cursor.registers.known = 0;
+  cursor.registers.pc = caller.pc;
+  cursor.registers.set(cursor.arch.sp, caller.sp);
+  if (caller.fp) cursor.registers.set(cursor.arch.fp, *caller.fp);
+  cursor.pc_is_return_address = true;
+}
 
 }  // namespace
 
@@ -30,13 +37,16 @@ std::optional<uint64_t> FrameWalker::Position::value(unsigned number) const {
   return cursor.registers.has(number) ? std::optional(cursor.registers.values[number]) : std::nullopt;
 }
 
-void FrameWalker::begin_sample(uint64_t time) {
+void FrameWalker::begin_sample(uint64_t time, const std::optional<events::ChainView>& heap_chain) {
+  heap_chain_ = heap_chain;
+  heap_.stop();
   time_ = time;
   java_caller_.reset();
   met_unmounted_frames_ = false;
 }
 
 unwind::Step FrameWalker::step(unwind::Cursor& cursor, unwind::Frame& frame, FrameOwner& owner) {
+  if (heap_.is_walking()) return leave_heap_frame(cursor, frame, owner);
   arch::Registers& registers = cursor.registers;
   const BlobPtr blob = code_.find(frame.lookup_address().value, time_);
   if (!blob) return code_.contains(registers.pc) ? ended_by(StackEnd::no_unwind_info) : unwind::Step{};
@@ -48,6 +58,8 @@ unwind::Step FrameWalker::step(unwind::Cursor& cursor, unwind::Frame& frame, Fra
   at.whole = java_caller_ && java_caller_->pc == at.pc && java_caller_->sp == at.sp;
   if (blob->kind == BlobKind::continuations && at.whole) {
     // A virtual thread's frames are brought back from the heap a few at a time, by this stub.
+    if (heap_chain_ && heap_.start(*std::exchange(heap_chain_, std::nullopt)))
+      return leave_heap_frame(cursor, frame, owner);
     owner.stub = "[unmounted frames]";
     met_unmounted_frames_ = true;
     return {unwind::Step::Kind::ended, StackEnd::truncated, CutCause::other_stack};
@@ -57,18 +69,43 @@ unwind::Step FrameWalker::step(unwind::Cursor& cursor, unwind::Frame& frame, Fra
                                        : blob->kind == BlobKind::interpreter
                                            ? leave_interpreter(at, *blob, owner)
                                            : leave_stub(at, *blob, owner);
+  // While it yields, a frame may be both on the stack and on the heap.
+  if (heap_chain_ && blob->compiled.method && blob->compiled.method->name == kYield) heap_chain_.reset();
   if (!blob->seen.covers(time_)) owner = {};
   if (!caller || caller->sp < at.sp) return ended_by(at.ran_out ? StackEnd::truncated : StackEnd::bad_frame);
 
-  // Java code preserves no register for its caller.
-  registers.known = 0;
-  registers.pc = caller->pc;
-  registers.set(cursor.arch.sp, caller->sp);
-  if (caller->fp) registers.set(cursor.arch.fp, *caller->fp);
-  cursor.pc_is_return_address = true;
+  move_to(cursor, *caller);
   const bool is_java = blob->kind == BlobKind::method || blob->kind == BlobKind::interpreter;
   java_caller_ = is_java ? caller : std::nullopt;
   return {unwind::Step::Kind::stepped};
+}
+
+unwind::Step FrameWalker::leave_heap_frame(unwind::Cursor& cursor, unwind::Frame& frame, FrameOwner& owner) {
+  switch (heap_.leave(time_, frame, owner)) {
+    case HeapFrames::Next::caller:
+      return {unwind::Step::Kind::stepped};
+    case HeapFrames::Next::none:
+      return return_to_carrier(cursor);
+    default:
+      return {unwind::Step::Kind::ended, StackEnd::truncated, CutCause::other_stack};
+  }
+}
+
+// SP has stayed below the frame that mounted the thread. That holds a record without code addresses, and then
+// its own link.
+unwind::Step FrameWalker::return_to_carrier(unwind::Cursor& cursor) {
+  constexpr uint64_t kSmallestRecord = 6 * kWord;
+  constexpr uint64_t kFurthest = 64 * kWord;
+  Position at{.cursor = cursor, .sp = cursor.registers.values[cursor.arch.sp]};
+  for (uint64_t size = kSmallestRecord + 2 * kWord; size < kFurthest; size += kWord) {
+    const std::optional<Caller> caller = by_shape(at, FrameShape::whole(size));
+    if (!caller) return ended_by(StackEnd::truncated);
+    if (!returns_to_java(caller)) continue;
+    java_caller_ = caller;
+    move_to(cursor, *caller);
+    return {unwind::Step::Kind::stepped};
+  }
+  return ended_by(StackEnd::bad_frame);
 }
 
 std::optional<FrameOwner> FrameWalker::identify(const unwind::Frame& frame) {

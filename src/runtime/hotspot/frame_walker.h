@@ -8,19 +8,11 @@
 #include <array>
 
 #include "runtime/hotspot/code_cache.h"
+#include "runtime/hotspot/heap_frames.h"
 #include "runtime/hotspot/interpreter.h"
 #include "runtime/hotspot/stub_names.h"
 
 namespace locus::runtime::hotspot {
-
-// What a frame stands for. With none of these, it is the JVM's but unknown.
-struct FrameOwner {
-  BlobPtr compiled;
-  bool in_body = false;  // of `compiled`: neither its prologue nor its epilogue
-  MethodPtr interpreted;
-  std::optional<uint32_t> bytecode_index;
-  std::string stub;
-};
 
 class FrameWalker {
  public:
@@ -33,14 +25,15 @@ class FrameWalker {
         methods_(methods),
         code_(code),
         library_(library),
-        stub_names_(memory, layout) {}
+        stub_names_(memory, layout),
+        heap_(machine_, methods, code) {}
 
-  void begin_sample(uint64_t time);
+  void begin_sample(uint64_t time, const std::optional<events::ChainView>& heap_chain);
   // Declines code that is not the JVM's. It corrects the address of a deoptimised frame.
   unwind::Step step(unwind::Cursor& cursor, unwind::Frame& frame, FrameOwner& owner);
   // What the address alone tells; none if the code is not the JVM's.
   std::optional<FrameOwner> identify(const unwind::Frame& frame);
-  // Whether this sample's walk ended where a virtual thread's older frames are on the heap.
+  // Whether this sample's walk ended for want of the frames that a virtual thread has on the heap.
   bool met_unmounted_frames() const { return met_unmounted_frames_; }
 
  private:
@@ -68,6 +61,8 @@ class FrameWalker {
     std::optional<uint64_t> value(unsigned number) const;
   };
 
+  unwind::Step leave_heap_frame(unwind::Cursor& cursor, unwind::Frame& frame, FrameOwner& owner);
+  unwind::Step return_to_carrier(unwind::Cursor& cursor);
   std::optional<Caller> leave_compiled(Position& at, const BlobPtr& blob, unwind::Frame& frame,
                                        FrameOwner& owner);
   std::optional<FrameShape> unfinished_shape(const Position& at, const Blob& blob, const CodeWindow& window);
@@ -102,6 +97,8 @@ class FrameWalker {
 
   uint64_t time_ = 0;
   std::optional<Caller> java_caller_;  // of the last frame that was left, if that was a Java method's
+  std::optional<events::ChainView> heap_chain_;  // until it is used
+  HeapFrames heap_;
   bool met_unmounted_frames_ = false;
 };
 

@@ -22,7 +22,7 @@ std::optional<hotspot::KernelThread> find_kernel_thread(int32_t tid) {
 class HotspotRuntime final : public Runtime {
  public:
   explicit HotspotRuntime(const ProcessContext& context)
-      : live_(context.live), pid_(context.pid), warn_(context.warn) {}
+      : live_(context.live), pid_(context.pid), warn_(context.warn), follow_(context.follow) {}
 
   void on_mapped_file(const FileMapping& file) override {
     if (!live_ || jvm_ || !is_jvm_library(file.path)) return;
@@ -33,11 +33,15 @@ class HotspotRuntime final : public Runtime {
   }
 
   void begin_sample(const events::Sample& sample) override {
-    if (hotspot::JvmReader* jvm = open(sample.time)) jvm->begin_sample(sample.time);
+    if (hotspot::JvmReader* jvm = open(sample.time)) jvm->begin_sample(sample.time, sample.runtime_chain);
   }
 
   unwind::Step step(unwind::Cursor& cursor, unwind::Frame& frame) override {
-    if (jvm_) return jvm_->step(cursor, frame);
+    if (jvm_) {
+      const unwind::Step step = jvm_->step(cursor, frame);
+      if (const auto walker = jvm_->take_heap_frame_walker(); walker && follow_) follow_(*walker);
+      return step;
+    }
     if (library_ && attempts_ >= kEagerAttempts && !warned_of_tables_) {
       warned_of_tables_ = true;
       warn_of({"its tables describe no interpreter"});
@@ -94,6 +98,7 @@ class HotspotRuntime final : public Runtime {
   bool live_;
   int32_t pid_;
   Warn warn_;
+  Follow follow_;
   std::optional<ProcessMemory> memory_;
   std::optional<hotspot::JvmLibrary> library_;
   std::unique_ptr<hotspot::JvmReader> jvm_;

@@ -4,6 +4,8 @@
 #include <array>
 #include <bit>
 
+#include "runtime/chain_script_reader.h"
+#include "runtime/hotspot/chain.h"
 #include "runtime/hotspot/encodings.h"
 #include "runtime/hotspot/methods.h"
 
@@ -70,11 +72,23 @@ std::optional<uint64_t> find_java_field(Memory& memory, const VmStructs& structs
   return std::nullopt;
 }
 
-uint64_t well_known_class(Memory& memory, const VmStructs& structs, std::string_view name) {
-  return structs
-      .field({fmt::format("vmClasses::_klasses[static_cast<int>(vmClassID::{}_klass_knum)]", name),
-              fmt::format("SystemDictionary::_well_known_klasses[SystemDictionary::{}_klass_knum]", name)})
-      .read(memory);
+Field well_known_slot(const VmStructs& structs, std::string_view name) {
+  return structs.field(
+      {fmt::format("vmClasses::_klasses[static_cast<int>(vmClassID::{}_klass_knum)]", name),
+       fmt::format("SystemDictionary::_well_known_klasses[SystemDictionary::{}_klass_knum]", name)});
+}
+
+// The JVM exports only some slots of that array. 0 if none of those after Thread's has this class.
+uint64_t class_after_thread(Memory& memory, const VmStructs& structs, const Layout& layout,
+                            std::string_view name) {
+  constexpr uint64_t kFurthest = 32;
+  const uint64_t first = well_known_slot(structs, "Thread").offset;
+  for (uint64_t slot = 0; slot < kFurthest; ++slot) {
+    const uint64_t klass = memory.pointer(first + slot * kWord);
+    if (klass != 0 && read_symbol(memory, layout, layout.klass.name.read(memory, klass)) == name)
+      return klass;
+  }
+  return 0;
 }
 
 }  // namespace
@@ -83,9 +97,9 @@ std::optional<JavaObjects> JavaObjects::open(Memory& memory, const VmStructs& st
                                              const arch::Arch& arch) {
   PageCache pages(memory);
   JavaObjects objects(memory);
-  objects.string_class_ = well_known_class(pages, structs, "String");
+  objects.string_class_ = well_known_slot(structs, "String").read(pages);
   const auto name =
-      find_java_field(pages, structs, layout, well_known_class(pages, structs, "Thread"), "name");
+      find_java_field(pages, structs, layout, well_known_slot(structs, "Thread").read(pages), "name");
   const auto value = find_java_field(pages, structs, layout, objects.string_class_, "value");
   if (!name || !value) return std::nullopt;
   objects.thread_name_ = *name;
@@ -111,9 +125,9 @@ std::optional<JavaObjects> JavaObjects::open(Memory& memory, const VmStructs& st
     objects.classes_ = compression("CompressedKlassPointers", "_narrow_klass");
   }
   objects.compact_headers_ = flags["UseCompactObjectHeaders"];
-  objects.colored_references_ =
-      flags["UseZGC"] && layout.java_version >= 21 && on_unless_off("ZGenerational");
-  objects.color_decides_shift_ = arch.id == arch::ArchId::x86_64;
+  if (objects.references_) objects.kind_of_references_ = kNarrowReferences;
+  if (flags["UseZGC"] && layout.java_version >= 21 && on_unless_off("ZGenerational"))
+    objects.kind_of_references_ = arch.id == arch::ArchId::x86_64 ? kColorDecidesShift : kColorBelowAddress;
   objects.array_length_ = objects.compact_headers_ ? 8 : objects.classes_ ? 12 : 16;
   // Before Java 23, the elements of every array were aligned to a word.
   objects.array_data_ = objects.array_length_ + (layout.java_version < 23 && !objects.classes_ ? 8 : 4);
@@ -121,10 +135,7 @@ std::optional<JavaObjects> JavaObjects::open(Memory& memory, const VmStructs& st
 }
 
 uint64_t JavaObjects::object_at(uint64_t address) const {
-  const uint64_t reference = memory_->pointer(address);
-  if (!colored_references_) return reference;
-  // On x86-64 the address starts just above whichever of bits 12 to 15 is set.
-  return reference >> (color_decides_shift_ ? 12 + std::bit_width(reference >> 12U & 15U) : 16);
+  return hotspot_uncolor(memory_->pointer(address), kind_of_references_);
 }
 
 uint64_t JavaObjects::object_in_field(uint64_t object, uint64_t offset) const {
@@ -138,6 +149,44 @@ uint64_t JavaObjects::class_of(uint64_t object) const {
   if (!classes_) return memory_->pointer(object + kWord);
   return classes_->widen(compact_headers_ ? memory_->pointer(object) >> kCompactClassShift
                                           : memory_->number(object + kWord, 4).value_or(0));
+}
+
+std::optional<events::ChainWalker> JavaObjects::heap_frame_walker(const VmStructs& structs,
+                                                                  const Layout& layout) const {
+  PageCache pages(*memory_);
+  const auto named = [&](std::string_view name) { return class_after_thread(pages, structs, layout, name); };
+  const auto in_class = [&](uint64_t klass, std::string_view name) {
+    return static_cast<uint16_t>(find_java_field(pages, structs, layout, klass, name).value_or(0));
+  };
+  const auto in_jvm = [&](std::initializer_list<std::string_view> names) {
+    return static_cast<uint16_t>(structs.field(names).offset);
+  };
+  const uint64_t chunk = named("jdk/internal/vm/StackChunk");
+  const Compression narrow = references_.value_or(Compression());
+  const HotspotLayout offsets{.references = kind_of_references_,
+                              .narrow_shift = static_cast<uint16_t>(narrow.shift),
+                              .list_length = in_jvm({"ThreadsList::_length"}),
+                              .list_threads = in_jvm({"ThreadsList::_threads"}),
+                              .thread_native = in_jvm({"JavaThread::_osthread", "Thread::_osthread"}),
+                              .native_id = in_jvm({"OSThread::_thread_id"}),
+                              .thread_object = in_jvm({"JavaThread::_threadObj"}),
+                              .object_continuation = in_class(named("java/lang/Thread"), "cont"),
+                              .continuation_tail = in_class(named("jdk/internal/vm/Continuation"), "tail"),
+                              .chunk_parent = in_class(chunk, "parent"),
+                              .chunk_size = in_class(chunk, "size"),
+                              .chunk_sp = in_class(chunk, "sp"),
+                              // The frames follow its fields. The low bits of their size are flags.
+                              .chunk_stack = static_cast<uint16_t>(
+                                  structs.field("Klass::_layout_helper").read(pages, chunk) & ~uint64_t{7}),
+                              .chunk_bottom = in_class(chunk, "bottom"),
+                              .chunk_arguments = in_class(chunk, "argsize")};
+  if (offsets.object_continuation == 0 || offsets.continuation_tail == 0 || offsets.chunk_sp == 0 ||
+      offsets.chunk_bottom + offsets.chunk_arguments == 0)
+    return std::nullopt;
+  events::ChainWalker walker = make_walker(kHotspotWalker, hotspot_step, offsets,
+                                           structs.field("ThreadsSMRSupport::_java_thread_list").offset);
+  walker.recipe.landmark = narrow.base;
+  return walker;
 }
 
 std::string JavaObjects::thread_name(uint64_t thread) const {

@@ -1,7 +1,8 @@
-// Reads the one thing that locus needs from the Java heap: the name of a java.lang.Thread.
+// Reads what locus needs from the Java heap: a thread's name, and the way to a virtual thread's frames.
 #pragma once
 
 #include "arch/arch.h"
+#include "events/chain_walk.h"
 #include "runtime/hotspot/layout.h"
 
 namespace locus::runtime::hotspot {
@@ -16,6 +17,8 @@ class JavaObjects {
   uint64_t object_at(uint64_t address) const;
   // Empty if it cannot be read, as when the collector is moving the objects.
   std::string thread_name(uint64_t thread) const;
+  // None if a class or a field that it needs is not found.
+  std::optional<events::ChainWalker> heap_frame_walker(const VmStructs& structs, const Layout& layout) const;
 
  private:
   // How a compressed pointer widens.
@@ -34,8 +37,7 @@ class JavaObjects {
   std::optional<Compression> references_;
   std::optional<Compression> classes_;
   bool compact_headers_ = false;
-  bool colored_references_ = false;  // generational ZGC keeps its marks in the low bits
-  bool color_decides_shift_ = false;
+  uint16_t kind_of_references_ = 0;  // as in chain.h
   uint64_t array_length_ = 0;
   uint64_t array_data_ = 0;
 

@@ -53,10 +53,10 @@ JvmReader::JvmReader(Memory& memory, const JvmLibrary& library, VmStructs struct
       threads_(memory, structs_, layout_, arch_, std::move(find_kernel_thread)),
       warn_(std::move(warn)) {}
 
-void JvmReader::begin_sample(uint64_t time) {
+void JvmReader::begin_sample(uint64_t time, const std::optional<events::ChainView>& heap_chain) {
   owners_.clear();
   next_owner_ = 0;
-  walker_.begin_sample(time);
+  walker_.begin_sample(time, heap_chain);
 }
 
 void JvmReader::tag(unwind::Frame& frame, FrameOwner owner) {
@@ -69,12 +69,14 @@ unwind::Step JvmReader::step(unwind::Cursor& cursor, unwind::Frame& frame) {
   FrameOwner owner;
   const unwind::Step step = walker_.step(cursor, frame, owner);
   if (step.kind != unwind::Step::Kind::declined) tag(frame, std::move(owner));
-  if (walker_.met_unmounted_frames() && !warned_of_virtual_threads_) {
-    warned_of_virtual_threads_ = true;
-    warn_(
-        "some stacks of Java virtual threads are partial: once such a thread has yielded, its older frames "
-        "are "
-        "on the heap, and its stack ends at [unmounted frames]");
+  if (walker_.met_unmounted_frames() && !std::exchange(met_virtual_threads_, true)) {
+    if (const auto objects = JavaObjects::open(memory_, structs_, layout_, arch_))
+      heap_frame_walker_ = objects->heap_frame_walker(structs_, layout_);
+    if (!heap_frame_walker_) {
+      warn_(
+          "some stacks of Java virtual threads are partial, and end at [unmounted frames]: "
+          "locus does not know how this JVM keeps their older frames on the heap");
+    }
   }
   return step;
 }

@@ -17,13 +17,17 @@ class JvmReader {
             const Machine& machine, KernelThreadFinder find_kernel_thread, Warn warn);
 
   // These are those of Runtime.
-  void begin_sample(uint64_t time);
+  void begin_sample(uint64_t time, const std::optional<events::ChainView>& heap_chain = {});
   unwind::Step step(unwind::Cursor& cursor, unwind::Frame& frame);
   void identify(unwind::Frame& frame);
   std::optional<profile::Names> describe(const unwind::Frame& frame);
   std::string_view thread_name(const events::Sample& sample) { return threads_.of(sample); }
   // Of a frame of the current sample.
   std::optional<Range> compiled_body(const unwind::Frame& frame) const;
+  // Once the first stack has ended for want of a virtual thread's frames on the heap: how to copy them.
+  std::optional<events::ChainWalker> take_heap_frame_walker() {
+    return std::exchange(heap_frame_walker_, {});
+  }
 
  private:
   void tag(unwind::Frame& frame, FrameOwner owner);
@@ -43,7 +47,8 @@ class JvmReader {
   std::vector<std::pair<uint64_t, FrameOwner>> owners_;  // of this sample's frames, by tag
   size_t next_owner_ = 0;                                // frames are mostly described in order
   bool checked_leaf_precision_ = false;
-  bool warned_of_virtual_threads_ = false;
+  bool met_virtual_threads_ = false;
+  std::optional<events::ChainWalker> heap_frame_walker_;
 };
 
 }  // namespace locus::runtime::hotspot

@@ -20,6 +20,10 @@ struct FrameShape {
   bool operator==(const FrameShape&) const = default;
 };
 
+// Below an interpreted frame's FP, on every architecture.
+constexpr uint64_t kSenderSpSlot = 1 * kWord;
+constexpr uint64_t kMethodSlot = 3 * kWord;
+
 struct Caller {
   uint64_t pc = 0;
   uint64_t sp = 0;

@@ -27,6 +27,7 @@ enum {
   kRubyLocal = 0x2,
   kRubyFinish = 0x20,
   kRubyMagic = 0x7fff0001,
+  kRubyMagicMethod = 0x11110001,
   kRubyMagicC = 0x55550001,
   kRubyMagicCBlock = 0x66660001,
   kRubyMagicDummy = 0x79990001,
@@ -66,6 +67,15 @@ CHAIN_FUNCTION chain_u64 ruby_method_entry(struct ChainWalk* walk, chain_u64 env
   return 0;
 }
 
+// YJIT makes a frame the current one before it fills it in. The new call has written its method entry by
+// then. A definition starts with its type, which is 0 for Ruby code, and then has its instructions.
+CHAIN_FUNCTION int ruby_is_stale(struct ChainWalk* walk, const struct RubyLayout* layout, chain_u64 method,
+                                 chain_u64 iseq) {
+  if (method == 0) return 1;
+  const chain_u64 definition = chain_word(walk, method + layout->method_definition);
+  return (chain_word(walk, definition) & 15) == 0 && chain_word(walk, definition + 8) != iseq;
+}
+
 CHAIN_FUNCTION int ruby_take_frame(struct ChainWalk* walk, const struct RubyLayout* layout) {
   const chain_u64 at = walk->at;
   if (at >= walk->end) return chain_end(walk, at == walk->end ? kChainWhole : kChainBroken);
@@ -86,7 +96,10 @@ CHAIN_FUNCTION int ruby_take_frame(struct ChainWalk* walk, const struct RubyLayo
     return chain_add(walk, &frame);
   }
   const chain_u64 pc = chain_word(walk, at + layout->frame_pc);
-  frame.code = chain_word(walk, chain_word(walk, at + layout->frame_iseq) + layout->iseq_body);
+  const chain_u64 iseq = chain_word(walk, at + layout->frame_iseq);
+  if (magic == kRubyMagicMethod && walk->chain.head.count == 0 && ruby_is_stale(walk, layout, method, iseq))
+    return kChainGoesOn;
+  frame.code = chain_word(walk, iseq + layout->iseq_body);
   frame.file = chain_word(walk, frame.code + layout->body_instructions);
   frame.check = chain_word(walk, frame.code + layout->body_label);
   // Compiled code stores its position only when it calls out.

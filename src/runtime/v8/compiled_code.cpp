@@ -9,6 +9,9 @@ constexpr size_t kMostCodes = 1 << 16;
 constexpr uint64_t kKindMask = 15;
 // As in V8's CodeKind.
 constexpr uint64_t kBuiltinKind = 2;
+// The data of optimised code ends with a list of its exits, which starts this far past the inlined calls.
+constexpr uint64_t kExitsAfterInlined = 4;
+enum : uint64_t { kExitTranslation = 1, kExitOffset = 2, kExitSize = 3 };
 
 }  // namespace
 
@@ -68,6 +71,29 @@ void CompiledCodes::read_baseline_table(CompiledCode& code, Bytes table) {
   if (count == 0) code.bytecode_ends.clear();
 }
 
+void CompiledCodes::read_deopt_points(CompiledCode& code) {
+  const Layout& layout = heap_.layout();
+  const uint64_t first = layout.data_inlined + kExitsAfterInlined;
+  const auto length = static_cast<uint32_t>(small_integer(heap_.field(code.data, kWord)));
+  if (layout.operand_counts.empty() || length <= first) return;
+  Memory& memory = heap_.memory();
+  const std::string list =
+      memory.bytes({code.data - 1 + (2 + first) * kWord, (length - first) * kWord}).value_or("");
+  std::vector<uint32_t> exits;
+  for (size_t at = kExitOffset * kWord; at < list.size(); at += kExitSize * kWord)
+    exits.push_back(static_cast<uint32_t>(small_integer(ByteReader(as_bytes(list).subspan(at)).u64())));
+  add_checks(as_bytes(memory.bytes(code.instructions).value_or("")), exits, code.deopt_points);
+
+  // From V8 13 on, the table starts with the size of the frame.
+  const uint64_t skipped = layout.major >= 13 ? 4 : 0;
+  const uint64_t size = static_cast<uint32_t>(heap_.field(code.object, layout.code_size + 4U));
+  if (size > skipped) {
+    add_calls(as_bytes(memory.bytes({code.instructions.end() + skipped, size - skipped}).value_or("")),
+              static_cast<size_t>(16 - skipped), code.deopt_points);
+  }
+  std::ranges::sort(code.deopt_points, {}, &DeoptPoint::offset);
+}
+
 void CompiledCodes::read_tables(CompiledCode& code) {
   const Layout& layout = heap_.layout();
   const uint64_t kind = heap_.field(code.object, layout.code_flags) & kKindMask;
@@ -82,19 +108,39 @@ void CompiledCodes::read_tables(CompiledCode& code) {
   if (heap_.is(shared, layout.shared_wrapper_type)) shared = heap_.field(shared, kWord);
   code.function = functions_.read(shared);
   code.positions = decode_positions(as_bytes(table));
+  if (kind == layout.baseline_kind + 1 && code.positions.empty()) return read_deopt_points(code);
   const std::string calls = heap_.bytes(heap_.element(code.data, layout.data_inlined));
   for (ByteReader reader(as_bytes(calls)); reader.remaining() >= 2 * kWord;)
     code.inlined.push_back({{0, reader.u64()}, static_cast<int32_t>(reader.u64())});
 }
 
-FunctionPtr CompiledCodes::inlined_function(CompiledCode& code, CompiledCode::InlinedCall& call) {
+FunctionPtr CompiledCodes::literal_function(const CompiledCode& code, uint64_t literal) {
   constexpr Tagged kWeak = 2;
+  return functions_.read(heap_.element(heap_.element(code.data, heap_.layout().data_literals), literal) &
+                         ~kWeak);
+}
+
+FunctionPtr CompiledCodes::inlined_function(CompiledCode& code, CompiledCode::InlinedCall& call) {
   if (call.literal < 0) return code.function;
-  if (!call.function) {
-    const Tagged literals = heap_.element(code.data, heap_.layout().data_literals);
-    call.function = functions_.read(heap_.element(literals, static_cast<uint64_t>(call.literal)) & ~kWeak);
-  }
+  if (!call.function) call.function = literal_function(code, static_cast<uint64_t>(call.literal));
   return call.function;
+}
+
+std::span<const CompiledCode::InlinedFrame> CompiledCodes::frames_near(CompiledCode& code, uint32_t offset) {
+  if (code.deopt_points.empty()) return {};
+  const uint32_t exit = nearest(code.deopt_points, offset).exit;
+  const auto [entry, is_new] = code.frames_by_exit.try_emplace(exit);
+  if (!is_new) return entry->second;
+  const Layout& layout = heap_.layout();
+  const Tagged start = heap_.element(
+      code.data, layout.data_inlined + kExitsAfterInlined + exit * kExitSize + kExitTranslation);
+  const std::string translations = heap_.bytes(heap_.element(code.data, 0));
+  const std::vector<DeoptFrame> frames = decode_frames(
+      as_bytes(translations), static_cast<uint32_t>(small_integer(start)), as_bytes(layout.operand_counts));
+  if (frames.size() > kDeepestInlining) return {};
+  for (const DeoptFrame& frame : frames)
+    entry->second.push_back({literal_function(code, frame.literal), frame.bytecode_offset});
+  return entry->second;
 }
 
 CompiledCode* CompiledCodes::find(uint64_t address, uint64_t time) {

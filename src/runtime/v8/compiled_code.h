@@ -3,15 +3,23 @@
 
 #include <absl/container/btree_map.h>
 
+#include "runtime/v8/deopt_points.h"
 #include "runtime/v8/functions.h"
 
 namespace locus::runtime::v8 {
+
+constexpr size_t kDeepestInlining = 64;
 
 struct CompiledCode {
   struct InlinedCall {
     Position site;
     int32_t literal = -1;  // of its function; negative for the code's own
     FunctionPtr function;  // read when it is first needed
+  };
+
+  struct InlinedFrame {
+    FunctionPtr function;
+    int32_t bytecode_offset = 0;
   };
 
   Tagged holder = 0;  // the object that its instructions are in
@@ -29,6 +37,9 @@ struct CompiledCode {
   FunctionPtr function;
   std::vector<Position> positions;
   std::vector<InlinedCall> inlined;
+  // In place of the two above, for Maglev's code.
+  std::vector<DeoptPoint> deopt_points;
+  absl::flat_hash_map<uint32_t, std::vector<InlinedFrame>> frames_by_exit;
 };
 
 class CompiledCodes {
@@ -39,12 +50,16 @@ class CompiledCodes {
   CompiledCode* find(uint64_t address, uint64_t time);
   // Null if it cannot be read.
   FunctionPtr inlined_function(CompiledCode& code, CompiledCode::InlinedCall& call);
+  // Outermost first, at the nearest of the code's `deopt_points`. Empty if they cannot be read.
+  std::span<const CompiledCode::InlinedFrame> frames_near(CompiledCode& code, uint32_t offset);
 
  private:
   std::optional<CompiledCode> read_head(Tagged holder);
   std::optional<CompiledCode> search_below(uint64_t address);
   void read_tables(CompiledCode& code);
   void read_baseline_table(CompiledCode& code, Bytes table);
+  void read_deopt_points(CompiledCode& code);
+  FunctionPtr literal_function(const CompiledCode& code, uint64_t literal);
 
   Heap& heap_;
   Functions& functions_;

@@ -102,6 +102,13 @@ std::optional<Result<Layout>> read_layout(const elf::ElfFile& file) {
   if (const auto sizes = elf::find_defined(file, "_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE"))
     layout.bytecode_sizes =
         as_text(ByteReader(file.bytes_at(sizes->vma)).bytes(std::min<uint64_t>(sizes->size, 3 * 256)));
+  if (const auto counts = elf::find_defined(
+          file, "_ZZN2v88internal29TranslationOpcodeOperandCountENS0_17TranslationOpcodeEE6counts")) {
+    for (ByteReader reader(
+             ByteReader(file.bytes_at(counts->vma)).bytes(std::min<uint64_t>(counts->size, 512)));
+         reader.remaining() >= 4;)
+      layout.operand_counts += static_cast<char>(reader.u32());
+  }
   return layout;
 }
 

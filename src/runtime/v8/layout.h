@@ -27,6 +27,8 @@ struct Layout {
   // For each of three scales of operands, the size of each bytecode. Empty if the file has no symbol for
   // them.
   std::string bytecode_sizes;
+  // The same for the operands of each opcode that describes frames for deoptimisation.
+  std::string operand_counts;
 };
 
 // Empty if the file holds no V8.

@@ -1,6 +1,7 @@
 #include "runtime/v8/v8.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/clock.h"
 #include "runtime/registry.h"
@@ -17,7 +18,6 @@ constexpr uint64_t kFunctionSlot = 16;
 constexpr uint64_t kBytecodeSlot = 32;
 constexpr uint64_t kOffsetSlot = 40;
 constexpr size_t kMostBytecodes = 1 << 16;
-constexpr size_t kDeepestInlining = 64;
 
 constexpr const char* kDispatch[] = {"Builtins_Interpreter*",
                                      "Builtins_*Handler",
@@ -62,6 +62,7 @@ class V8Reader final : public ScriptReader {
     stack_ = &stack;
     copy_ = {stack.native[0].sp, sample.stack};
     in_use_.clear();
+    met_new_code_ = false;
     if (sample.time > functions_read_at_) {
       shared_by_function_.clear();
       functions_read_at_ = now_ns();
@@ -81,6 +82,8 @@ class V8Reader final : public ScriptReader {
     if (memory_->last_error() == EPERM && !std::exchange(has_warned_, true))
       warn_of_closed_memory(process_, "javascript");
   }
+
+  bool is_meeting_new_code() const override { return met_new_code_; }
 
  private:
   Tagged slot(const NativeFrame& frame, uint64_t distance) const {
@@ -119,6 +122,7 @@ class V8Reader final : public ScriptReader {
     if (shared == 0 || functions_.bytecode_of(shared) != bytecode) return nullptr;
     FunctionPtr function = functions_.read(shared);
     if (!function) return nullptr;
+    met_new_code_ = true;
     if (bytecodes_.size() == kMostBytecodes) bytecodes_.clear();
     const std::string table = heap_.bytes(heap_.field(bytecode, layout_.bytecode_positions));
     return &(bytecodes_[bytecode] = {std::move(function), decode_positions(as_bytes(table)), now_ns()});
@@ -173,8 +177,25 @@ class V8Reader final : public ScriptReader {
         {.host = index, .execution = Execution::compiled, .replaces_host = true});
   }
 
+  void add_inlined(uint32_t index, std::span<const CompiledCode::InlinedFrame> frames) {
+    for (const auto& frame : std::views::reverse(frames)) {
+      const Tagged shared = frame.function ? frame.function->shared : 0;
+      const Bytecode* found = find_bytecode(functions_.bytecode_of(shared), shared);
+      // The offset is negative before the function's first bytecode.
+      const auto offset =
+          frame.bytecode_offset < 0 ? std::nullopt : std::optional<uint32_t>(frame.bytecode_offset);
+      add(frame.function, found != nullptr ? found->line_at(offset) : 0,
+          {.host = index,
+           .execution = Execution::compiled,
+           .replaces_host = true,
+           .is_inlined = &frame != frames.data()});
+    }
+  }
+
   void add_optimised(uint32_t index, CompiledCode& code) {
     const auto offset = static_cast<uint32_t>(stack_->native[index].address.value - code.instructions.start);
+    if (const auto frames = codes_.frames_near(code, offset); !frames.empty())
+      return add_inlined(index, frames);
     Position position = position_at(code.positions, offset);
     for (size_t depth = 0;; ++depth) {
       const auto id = static_cast<uint64_t>(position.inlined_call());
@@ -211,6 +232,7 @@ class V8Reader final : public ScriptReader {
   const events::Sample* sample_ = nullptr;
   ScriptStack* stack_ = nullptr;
   unwind::StackCopy copy_;
+  bool met_new_code_ = false;
   std::vector<FunctionPtr> in_use_;
 };
 
