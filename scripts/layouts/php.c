@@ -1,6 +1,8 @@
 /* Prints a PhpRelease, in the order of src/runtime/php/chain.h. */
-#include <Zend/zend_vm_opcodes.h>
 #include <php.h>
+/* These need what that defines. */
+#include <Zend/zend_generators.h>
+#include <Zend/zend_vm_opcodes.h>
 
 #include "print.h"
 
@@ -27,6 +29,9 @@ int main(void) {
   OFFSET_OF(string_hash, zend_string, h);
   OFFSET_OF(string_length, zend_string, len);
   OFFSET_OF(string_data, zend_string, val);
+  OFFSET_OF(generator_frame, zend_generator, execute_data);
+  OFFSET_OF(generator_parent, zend_generator, node.parent);
+  OFFSET_OF(generator_placeholder, zend_generator, execute_fake);
   printf("}},\n");
   return 0;
 }

@@ -2,6 +2,7 @@
 // native frames that they belong to. Merging the two is the pipeline's work.
 #pragma once
 
+#include "runtime/memory.h"
 #include "runtime/runtime.h"
 
 namespace locus::runtime {
@@ -24,6 +25,7 @@ struct ScriptFrame {
   profile::Execution execution = profile::Execution::interpreted;
   bool replaces_host = false;
   bool is_inlined = false;  // in the next
+  Range code;               // of the host that it replaces
 };
 
 struct NativeFrame {
@@ -78,6 +80,8 @@ class Interpreter {
   virtual std::unique_ptr<ScriptReader> make_reader(const ScriptProcess& process) const = 0;
   // Whether a function of this file only passes calls on. Any thread may ask.
   virtual bool is_dispatch(std::string_view function) const = 0;
+  // See unwind::Target::resumes_frame().
+  virtual bool resumes_frames_at(Vma /*vma*/) const { return false; }
 };
 
 // Null for a file that is no such interpreter. An error says why one of them cannot be read.

@@ -62,18 +62,20 @@ class Walk {
   StackEnd take_frames() {
     const Code* code = target_.find_code(pc());
     enter(code, rule_in(code));
-    while (true) {
+    for (bool is_resumed = false;;) {
       prefetch_stack();
-      const Step step = leave_frame();
+      const Step step = is_resumed ? leave_resumed_frame() : leave_frame();
       if (step.kind != Step::Kind::stepped) {
         if (step.cause != CutCause::unknown) cause_ = step.cause;
         return step.end;
       }
       code = find_next_code();
       CompactRule rule = rule_in(code);
-      if (must_check_ && rule.kind != CompactRule::Kind::fiber_root && !is_believable(code))
-        return StackEnd::no_unwind_info;
-      if (code == nullptr || rule.kind == CompactRule::Kind::no_return_address) {
+      is_resumed = false;
+      if (must_check_ && rule.kind != CompactRule::Kind::fiber_root && !is_believable(code)) {
+        is_resumed = code != nullptr && target_.resumes_frame(*code, pc());
+        if (!is_resumed) return StackEnd::no_unwind_info;
+      } else if (code == nullptr || rule.kind == CompactRule::Kind::no_return_address) {
         if (ends_fiber(code)) return StackEnd::complete;
         code = leave_by_second_opinion();
         if (code == nullptr) return StackEnd::bad_frame;
@@ -339,6 +341,13 @@ class Walk {
     } else {
       sp_is_exact_ = true;
     }
+    set_checkpoint(frames_.size());
+    return step;
+  }
+
+  [[gnu::noinline]] Step leave_resumed_frame() {
+    frames_.back().is_return_address = false;
+    const Step step = guess();
     set_checkpoint(frames_.size());
     return step;
   }

@@ -90,6 +90,8 @@ class Target {
   // The sample's PC and the return addresses that the frame pointer led to, read while the thread stood
   // still. They reach other stacks, which the copy does not. Empty if there are none.
   virtual std::span<const uint64_t> frame_pointer_chain() { return {}; }
+  // Whether a runtime has a frame with a frame pointer return to this address, though no call precedes it.
+  virtual bool resumes_frame(const Code& /*code*/, RuntimeAddress /*address*/) { return false; }
   // Told why the stack is cut short, if the walk can tell.
   virtual void on_cut(CutCause /*cause*/) {}
 };

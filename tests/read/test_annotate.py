@@ -244,15 +244,14 @@ def test_java_is_annotated_after_the_jvm_is_gone(jdk):
     assert any(row["text"].startswith(("xor", "eor")) for row in instructions(event) if row["text"])
 
 
-def test_javascript_needs_embed():
+def test_javascript_has_its_instructions_only_with_embed():
     need("node")
-    command = ["node", "--perf-prof", WORKLOADS / "calls.js", "a", 400]
     for embed in (True, False):
-        record(*command, embed=embed)
-        name = next(name for name in report_rows() if "hot_a" in (name or ""))
-        if embed:
-            check_generated(name)
-        assert embed or "--embed" in locus("annotate", name).stderr
+        record("node", WORKLOADS / "calls.js", "a", 400, embed=embed)
+        event = annotate("hot_a")
+        assert sum(line["samples"] for line in event["lines"]) == report_rows()["hot_a"]["total_samples"]
+        decoded = sum(row["percent"] for row in instructions(event) if row["text"] and "bad" not in row["text"])
+        assert decoded > 80 if embed else decoded == 0
 
 
 @pytest.mark.parametrize("table", [

@@ -118,14 +118,14 @@ def test_a_map_that_is_older_than_its_process_is_not_read(maps):
 
 
 def is_hot_javascript(sample, name):
-    return f"hot_{name} " in (h.leaf(sample) or "")
+    return h.leaf(sample) == f"hot_{name}"
 
 
 @pytest.mark.parametrize("flag", ["--perf-basic-prof", "--perf-prof"])
 def test_javascript_frames_lie_between_native_ones(maps, flag):
     h.need("node")
     found, _ = record(maps, "node", flag, h.WORKLOADS / "calls.js", "a", "400")
-    assert named(found, None) < 0.02
+    assert len(generated(found)) < 0.02 * len(found)
     hot = [sample for sample in found if is_hot_javascript(sample, "a")]
     assert len(hot) > len(found) / 2
 
@@ -152,7 +152,9 @@ def python_with_trampolines():
 
 
 def python_functions(sample):
-    return [name[4:].split(":")[0] for name in h.functions(sample) if name and name.startswith("py::")]
+    """With those of the perf map, which would show a frame a second time."""
+    return [frame["function"] for frame in sample["frames"]
+            if frame["language"] == "python" or (frame["function"] or "").startswith("py::")]
 
 
 @pytest.mark.parametrize("how", ["plain", "fork"])

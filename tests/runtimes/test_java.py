@@ -177,14 +177,22 @@ def test_threads_have_their_whole_names(jdk, since, flags):
     assert names["renamed while it was running"] > len(found) / 4, names
 
 
-@longer_if_busy
-def test_a_virtual_thread_that_has_yielded_is_marked_partial(jdk, seconds):
+@pytest.mark.parametrize("flag", ["-XX:+UseG1GC", "-XX:+UseZGC", "-XX:CompileCommand=exclude,Requests::query"])
+def test_a_virtual_thread_that_has_yielded_has_its_frames_from_the_heap(jdk, flag):
     if jdk.major < 21:
         pytest.skip("needs Java 21")
-    found = under(record("-F", 4000, "--", *jdk.java(*CROSSINGS, seconds / 2, "virtual")), "Crossings.spinOnce")
-    partial = ("[unmounted frames]", "truncated")
-    assert share(found, lambda sample: (functions(sample)[-1], sample["stack"]) == partial, 500) > 0.95
-    assert "virtual threads are partial" in notes()
+    run(jdk.tool("javac"), "-d", ".", WORKLOADS / "java21" / "Requests.java")
+    found = under(record("-F", 4000, "--", jdk.tool("java"), flag, "-cp", ".", "Requests"), "Requests.crunch")
+
+    def callers(sample):
+        return [name.removeprefix("Requests.") for name in java_functions(sample) if name.startswith("Requests.")]
+    whole = [sample for sample in found if sample["stack"] == "complete"]
+    assert len(whole) > 0.9 * len(found)
+    chains = [["crunch", *["query"] * 61, handler, "lambda$main$0"] for handler in ("checkout", "search")]
+    assert share(whole, lambda sample: callers(sample) in chains, 500) > 0.995
+    assert share(whole, lambda sample: callers(sample) == chains[0]) == pytest.approx(0.5, abs=0.1)
+    carrier = {"jdk.internal.vm.Continuation.enterSpecial", "java.util.concurrent.ForkJoinWorkerThread.run"}
+    assert share(whole, lambda sample: carrier <= set(functions(sample))) > 0.99
 
 
 @longer_if_busy

@@ -162,8 +162,9 @@ def test_the_deepest_stack_can_be_shown(command):
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the workload generates x86-64 code")
 def test_a_perf_map_of_too_many_functions_is_read_in_part():
-    script = "seq 2200000 | sed 's/$/ 1 f/' >/tmp/perf-$$.map; echo $$; exec $0 none 20"
-    done = h.locus("record", "--", "sh", "-c", script, h.build("reuse_code.c"))
+    script = "seq 2200000 | sed 's/$/ 1 f/' >/tmp/perf-$$.map; echo $$; exec $0 none 4000"
+    # Once its process has ended, only the lines that name a sample are kept.
+    done = h.locus("record", "-F", "99", "--", "sh", "-c", script, h.build("reuse_code.c"))
     os.unlink(f"/tmp/perf-{done.stdout.split()[0]}.map")
     assert "it is too large, and only its first 22 MiB were read" in done.stderr
 

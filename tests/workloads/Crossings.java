@@ -79,16 +79,6 @@ public class Crossings {
     }
   }
 
-  static void yieldAndSpin(int depth) {
-    if (depth > 0) { yieldAndSpin(depth - 1); return; }
-    Thread.yield();
-    for (long end = System.nanoTime() + nanoseconds; System.nanoTime() < end; ) spinOnce();
-  }
-
-  static void inVirtualThread(Runnable work) throws Exception {
-    ((Thread) Thread.class.getMethod("startVirtualThread", Runnable.class).invoke(null, work)).join();
-  }
-
   static void inNamedThread() throws Exception {
     Thread thread = new Thread(() -> {
       repeat(Crossings::spinOnce);
@@ -109,7 +99,6 @@ public class Crossings {
         case "allocate": repeat(Crossings::allocate); break;
         case "throw": repeat(Crossings::throwAndCatch); break;
         case "thread": inNamedThread(); break;
-        case "virtual": inVirtualThread(() -> yieldAndSpin(50)); break;
         default: throw new IllegalArgumentException(args[i]);
       }
     }

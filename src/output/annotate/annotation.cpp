@@ -122,6 +122,7 @@ class Annotator {
     const profile::Location& location = profile_.locations[id];
     result_.cost += cost;
     line_at(location.image, position).cost += cost;
+    if (query::is_script_frame(profile_, location) && material_.generated_code_at(id) == nullptr) return {};
 
     const bool is_interpreted = source.execution == profile::Execution::interpreted;
     const profile::CodeBlock* block = nullptr;
@@ -288,8 +289,6 @@ Result<Annotation> annotate(const profile::Profile& profile, const AnnotateOptio
   LOCUS_ASSIGN(const std::vector<query::SymbolId> named, symbols.find(options.function));
   const bool is_script = !symbols[named[0]].file.empty();
   const std::vector<LeafAmounts> leaves = count_leaves(profile, table, is_script);
-  AnnotateOptions shown = options;
-  shown.with_code = options.with_code && !is_script;
   LOCUS_ASSIGN(const auto chosen, choose_function(symbols, options.function, named, leaves));
   LOCUS_ASSIGN(auto finder, symbolize::ImageFinder::create(options.search, profile));
   AnnotationMaterial material(profile, options, std::move(finder), warn);
@@ -297,7 +296,7 @@ Result<Annotation> annotate(const profile::Profile& profile, const AnnotateOptio
   Annotation annotation{symbols.label(*chosen.begin()), std::string(symbols.home(*chosen.begin()))};
   for (size_t index = 0; index < leaves.size(); ++index) {
     LOCUS_ASSIGN(EventAnnotation event,
-                 Annotator(profile, symbols, chosen, shown, material).run(leaves[index]));
+                 Annotator(profile, symbols, chosen, options, material).run(leaves[index]));
     event.metric = table.metrics[index];
     if (event.cost.all.samples > 0) annotation.events.push_back(std::move(event));
   }

@@ -23,12 +23,13 @@ class AnnotationMaterial {
   std::optional<std::string> source_line(profile::ImageId image, const std::string& file, uint32_t line);
 
   void warn_once(const std::string& message);
+  // Null if the profile has no copy of it.
+  const profile::CodeBlock* generated_code_at(profile::LocationId id) const;
 
  private:
   using Lines = std::map<uint32_t, std::string>;
 
   const symbolize::ImageFile* file_of(profile::ImageId image);
-  const profile::CodeBlock* generated_code_at(profile::LocationId id) const;
   Result<void> explain_missing_code(const profile::Image& image);
   Result<UniqueFd> open_recorded_path(const std::string& path) const;
   Result<UniqueFd> open_source(const std::string& path) const;

@@ -50,10 +50,30 @@ void Embedder::embed_generated(const events::Sample& sample, TrackedProcess& pro
     if (const auto block = copy_code(sample, process, mapping, function.extent))
       writer_.add_code_use({leaf, *block});
   }
-  if (function.frames.empty()) return;
-  const profile::ImageId image = mapping.payload.image->id;
+  if (!function.frames.empty())
+    embed_lines(sample, process, mapping.payload.image->id, std::move(function.frames));
+}
+
+void Embedder::on_script_sample(const events::Sample& sample, TrackedProcess& process,
+                                const ScriptPlace& place, bool is_leaf) {
+  if (place.location >= is_done_.size()) is_done_.resize(size_t{place.location} + 1);
+  if (is_done_[place.location]) return;
+  is_done_[place.location] = true;
+  const runtime::Range code = place.frames[0].code;
+  if (const CodeMapping* mapping = is_leaf && code.size != 0 ? process.space.find(sample.ip) : nullptr) {
+    if (const auto block = copy_code(sample, process, *mapping, {{RuntimeAddress(code.start), code.size}}))
+      writer_.add_code_use({place.location, *block});
+  }
+  std::vector<profile::NamedFrame> frames;
+  for (const runtime::ScriptFrame& frame : place.frames)
+    frames.push_back({.file = frame.function->file, .line = frame.line});
+  embed_lines(sample, process, place.image, std::move(frames));
+}
+
+void Embedder::embed_lines(const events::Sample& sample, TrackedProcess& process, profile::ImageId image,
+                           std::vector<profile::NamedFrame> frames) {
   run_later_(image, FileOffset(),
-             [files = files_, frames = std::move(function.frames),
+             [files = files_, frames = std::move(frames),
               owner = EmbeddedFiles::Owner{image, "", view_of(process, sample.tid)}](const Warn& /*warn*/) {
                files->add_lines(owner, frames);
              });

@@ -8,6 +8,13 @@
 
 namespace locus::record {
 
+// One location of a script, with the calls that are inlined there.
+struct ScriptPlace {
+  profile::LocationId location = 0;
+  profile::ImageId image = 0;
+  std::span<const runtime::ScriptFrame> frames;
+};
+
 class Embedder {
  public:
   using Task = std::function<void(const Warn&)>;
@@ -20,6 +27,9 @@ class Embedder {
 
   // For a sample in user space, right after its stack was built.
   void on_sample(const events::Sample& sample, TrackedProcess& process, profile::LocationId leaf);
+  // Before that, for any sample under a script's frame.
+  void on_script_sample(const events::Sample& sample, TrackedProcess& process, const ScriptPlace& place,
+                        bool is_leaf);
   // Hands what is ready to the writer.
   void store(bool at_end);
 
@@ -36,6 +46,8 @@ class Embedder {
   std::shared_ptr<const ProcessView> view_of(const TrackedProcess& process, int32_t tid);
   void embed_generated(const events::Sample& sample, TrackedProcess& process, const CodeMapping& mapping,
                        profile::LocationId leaf);
+  void embed_lines(const events::Sample& sample, TrackedProcess& process, profile::ImageId image,
+                   std::vector<profile::NamedFrame> frames);
   // Reuses a copy that still has the sampled instruction.
   std::optional<uint32_t> copy_code(const events::Sample& sample, const TrackedProcess& process,
                                     const CodeMapping& mapping, std::optional<runtime::CodeExtent> extent);

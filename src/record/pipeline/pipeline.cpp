@@ -72,6 +72,8 @@ class WritingPipeline final : public Pipeline {
                                  .event = static_cast<uint16_t>(sample.event),
                                  .end = end,
                                  .cut = stacks_.cut_cause()};
+    if (const auto& place = stacks_.script_place(); place && options_.embed)
+      parts_.embedder().on_script_sample(sample, process, *place, place->location == stacks_.locations()[0]);
     if (options_.embed && !sample.in_kernel && placed.stack != profile::kNone)
       parts_.embedder().on_sample(sample, process, stacks_.locations()[0]);
     // A thread that runs is no longer waiting, even if its switch event was lost.

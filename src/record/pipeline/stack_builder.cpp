@@ -23,6 +23,7 @@ StackEnd StackBuilder::build(const events::Sample& sample, TrackedProcess& proce
   StackEnd end = find_user_frames();
   for (int round = 0; round < kMaxNewMappings && add_missing_mapping(); ++round) end = find_user_frames();
   script_.unread_after.reset();
+  script_place_.reset();
   if (process.script && !frames_.empty() && end != StackEnd::not_unwound) {
     read_script_frames(end);
     merge_script_frames(kept);
@@ -65,6 +66,10 @@ void StackBuilder::merge_script_frames(std::vector<KeptFrame>* kept) {
     rest = rest.subspan(call.size());
     return call;
   };
+  const auto note_place = [&](std::span<const runtime::ScriptFrame> call, const CodeImage& image) {
+    if (!script_place_ && !call.empty() && !call[0].function->file.empty())
+      script_place_ = {locations_.back(), image.id, call};
+  };
   for (uint32_t index = 0; index < frames_.size(); ++index) {
     const unwind::Frame& frame = frames_[index];
     const auto* walked = static_cast<const WalkedCode*>(frame.handle);
@@ -80,6 +85,7 @@ void StackBuilder::merge_script_frames(std::vector<KeptFrame>* kept) {
           is_replaced
               ? rows_.script_location(call, language, *walked->image, offset, frame.is_return_address)
               : rows_.location(*walked->image, offset, frame.is_return_address, profile::FrameKind::anon));
+      note_place(call, *walked->image);
       if (kept != nullptr) {
         kept->push_back({walked->image, offset, frame.is_return_address,
                          is_replaced ? ProfileRows::script_names(call, language)
@@ -92,6 +98,7 @@ void StackBuilder::merge_script_frames(std::vector<KeptFrame>* kept) {
     while (!rest.empty() && rest[0].host == index) {
       const auto call = take_call();
       locations_.push_back(rows_.script_location(call, language, *no_code, std::nullopt, false));
+      note_place(call, *no_code);
       if (kept != nullptr)
         kept->push_back({no_code, FileOffset(), false, ProfileRows::script_names(call, language)});
     }
@@ -298,6 +305,11 @@ GeneratedCode& StackBuilder::runtimes() {
     generated.begin_sample(*sample_);
   }
   return generated;
+}
+
+bool StackBuilder::resumes_frame(const unwind::Code& code, RuntimeAddress address) {
+  const auto& interpreter = static_cast<const WalkedCode*>(code.handle)->image->interpreter;
+  return interpreter && interpreter->resumes_frames_at(Vma(address.value - code.bias));
 }
 
 unwind::Step StackBuilder::step_generated(unwind::Cursor& cursor, unwind::Frame& frame) {

@@ -4,6 +4,7 @@
 
 #include <deque>
 
+#include "record/embed/embedder.h"
 #include "record/pipeline/pipeline.h"
 #include "record/pipeline/profile_rows.h"
 #include "record/tracking/process_table.h"
@@ -26,6 +27,8 @@ class StackBuilder final : private unwind::Target {
   StackEnd build(const events::Sample& sample, TrackedProcess& process, std::vector<KeptFrame>* kept);
   // Of the last build(), leaf first.
   std::span<const profile::LocationId> locations() const { return locations_; }
+  // Its innermost call in a script's source, if it has one.
+  const std::optional<ScriptPlace>& script_place() const { return script_place_; }
   CutCause cut_cause() const { return cut_cause_; }
   bool lacks_script_frames() const { return script_.unread_after.has_value(); }
 
@@ -56,6 +59,7 @@ class StackBuilder final : private unwind::Target {
   unwind::Step step_generated(unwind::Cursor& cursor, unwind::Frame& frame) override;
   unwind::GeneratedRules* generated_rules() override { return runtimes().rules(); }
   std::span<const uint64_t> frame_pointer_chain() override { return sample_->frame_pointer_chain; }
+  bool resumes_frame(const unwind::Code& code, RuntimeAddress address) override;
   void on_cut(CutCause cause) override;
 
   void add_kernel_frames(std::vector<KeptFrame>* kept);
@@ -92,6 +96,7 @@ class StackBuilder final : private unwind::Target {
   size_t walked_count_ = 0;
   std::vector<unwind::Frame> frames_;
   runtime::ScriptStack script_;
+  std::optional<ScriptPlace> script_place_;
   std::vector<RuntimeAddress> misses_;  // that the walk asked for, and no known mapping holds
   std::vector<profile::LocationId> locations_;
 };

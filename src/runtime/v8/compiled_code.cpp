@@ -71,6 +71,24 @@ void CompiledCodes::read_baseline_table(CompiledCode& code, Bytes table) {
   if (count == 0) code.bytecode_ends.clear();
 }
 
+void CompiledCodes::read_safepoints(CompiledCode& code, bool is_maglev) {
+  const Layout& layout = heap_.layout();
+  // From V8 13 on, the table starts with the size of the frame.
+  const size_t skipped = layout.major >= 13 ? 4 : 0;
+  const uint64_t size = static_cast<uint32_t>(heap_.field(code.object, layout.code_size + 4U));
+  if (size <= skipped) return;
+  const std::string table =
+      heap_.memory().bytes({code.instructions.end() + skipped, size - skipped}).value_or("");
+  code.calls = read_calls(as_bytes(table), is_maglev ? 16 - skipped : 8, is_maglev ? 1 : 0);
+  std::ranges::sort(code.calls, {}, &DeoptPoint::detour);
+}
+
+uint32_t CompiledCode::offset_of(uint64_t address, bool is_call) const {
+  const auto offset = static_cast<uint32_t>(address - instructions.start);
+  const auto call = std::ranges::lower_bound(calls, offset + 1, {}, &DeoptPoint::detour);
+  return is_call && call != calls.end() && call->detour == offset + 1 ? call->offset - 1 : offset;
+}
+
 void CompiledCodes::read_deopt_points(CompiledCode& code) {
   const Layout& layout = heap_.layout();
   const uint64_t first = layout.data_inlined + kExitsAfterInlined;
@@ -83,14 +101,7 @@ void CompiledCodes::read_deopt_points(CompiledCode& code) {
   for (size_t at = kExitOffset * kWord; at < list.size(); at += kExitSize * kWord)
     exits.push_back(static_cast<uint32_t>(small_integer(ByteReader(as_bytes(list).subspan(at)).u64())));
   add_checks(as_bytes(memory.bytes(code.instructions).value_or("")), exits, code.deopt_points);
-
-  // From V8 13 on, the table starts with the size of the frame.
-  const uint64_t skipped = layout.major >= 13 ? 4 : 0;
-  const uint64_t size = static_cast<uint32_t>(heap_.field(code.object, layout.code_size + 4U));
-  if (size > skipped) {
-    add_calls(as_bytes(memory.bytes({code.instructions.end() + skipped, size - skipped}).value_or("")),
-              static_cast<size_t>(16 - skipped), code.deopt_points);
-  }
+  code.deopt_points.insert(code.deopt_points.end(), code.calls.begin(), code.calls.end());
   std::ranges::sort(code.deopt_points, {}, &DeoptPoint::offset);
 }
 
@@ -108,7 +119,9 @@ void CompiledCodes::read_tables(CompiledCode& code) {
   if (heap_.is(shared, layout.shared_wrapper_type)) shared = heap_.field(shared, kWord);
   code.function = functions_.read(shared);
   code.positions = decode_positions(as_bytes(table));
-  if (kind == layout.baseline_kind + 1 && code.positions.empty()) return read_deopt_points(code);
+  const bool is_maglev = kind == layout.baseline_kind + 1 && layout.major >= 12;
+  read_safepoints(code, is_maglev);
+  if (is_maglev && code.positions.empty()) return read_deopt_points(code);
   const std::string calls = heap_.bytes(heap_.element(code.data, layout.data_inlined));
   for (ByteReader reader(as_bytes(calls)); reader.remaining() >= 2 * kWord;)
     code.inlined.push_back({{0, reader.u64()}, static_cast<int32_t>(reader.u64())});
@@ -143,31 +156,34 @@ std::span<const CompiledCode::InlinedFrame> CompiledCodes::frames_near(CompiledC
   return entry->second;
 }
 
+bool CompiledCodes::is_still_there(const CompiledCode& code) {
+  const std::optional<CompiledCode> now = read_head(code.holder);
+  if (!now) return heap_.memory().last_error() == ESRCH;
+  return now->object == code.object && now->data == code.data &&
+         now->instructions.size == code.instructions.size;
+}
+
 CompiledCode* CompiledCodes::find(uint64_t address, uint64_t time) {
-  if (const auto known = by_end_.upper_bound(address);
-      known != by_end_.end() && known->second.instructions.contains(address)) {
-    CompiledCode& code = known->second;
-    // So each is read once for a whole batch of samples.
-    if (code.checked_at >= time) return &code;
-    code.checked_at = now_ns();
-    const std::optional<CompiledCode> now = read_head(code.holder);
-    // If its process has gone, nothing has taken its place.
-    if (now ? now->object == code.object && now->data == code.data &&
-                  now->instructions.size == code.instructions.size
-            : heap_.memory().last_error() == ESRCH)
-      return &code;
-    by_end_.erase(known);
+  const auto next = by_end_.upper_bound(address);
+  CompiledCode* known =
+      next != by_end_.end() && next->second.instructions.contains(address) ? &next->second : nullptr;
+  // So each is read once for a whole batch of samples.
+  if (known != nullptr && known->checked_at >= time) return known;
+  if (known != nullptr && is_still_there(*known)) {
+    known->checked_at = now_ns();
+    return known;
   }
-  if (const auto missed = missed_at_.find(address);
-      missed != missed_at_.end() && time < missed->second + kSecond / 10)
-    return nullptr;
+  const auto missed = missed_at_.find(address);
+  const bool has_just_missed = missed != missed_at_.end() && time < missed->second + kRecent;
+  std::optional<CompiledCode> code = has_just_missed ? std::nullopt : search_below(address);
+  // It may have been freed since the sample, as all is when a process ends. Nothing has taken its place.
+  if (!code && known != nullptr && time < known->checked_at + kRecent) return known;
   if (by_end_.size() + missed_at_.size() >= kMostCodes) {
     by_end_.clear();
     missed_at_.clear();
   }
-  std::optional<CompiledCode> code = search_below(address);
   if (!code) {
-    missed_at_[address] = time;
+    if (!has_just_missed) missed_at_[address] = time;
     return nullptr;
   }
   code->checked_at = now_ns();

@@ -3,12 +3,15 @@
 
 #include <absl/container/btree_map.h>
 
+#include "base/clock.h"
 #include "runtime/v8/deopt_points.h"
 #include "runtime/v8/functions.h"
 
 namespace locus::runtime::v8 {
 
 constexpr size_t kDeepestInlining = 64;
+// For how long a look at an object answers for samples that come after it, if the object has gone by then.
+constexpr uint64_t kRecent = 100 * kMillisecond;
 
 struct CompiledCode {
   struct InlinedCall {
@@ -37,9 +40,13 @@ struct CompiledCode {
   FunctionPtr function;
   std::vector<Position> positions;
   std::vector<InlinedCall> inlined;
-  // In place of the two above, for Maglev's code.
+  std::vector<DeoptPoint> calls;  // by their detours
+  // In place of `positions` and `inlined`, for Maglev's code.
   std::vector<DeoptPoint> deopt_points;
   absl::flat_hash_map<uint32_t, std::vector<InlinedFrame>> frames_by_exit;
+
+  // For a call, `address` is just before the one that it returns to.
+  uint32_t offset_of(uint64_t address, bool is_call) const;
 };
 
 class CompiledCodes {
@@ -56,8 +63,10 @@ class CompiledCodes {
  private:
   std::optional<CompiledCode> read_head(Tagged holder);
   std::optional<CompiledCode> search_below(uint64_t address);
+  bool is_still_there(const CompiledCode& code);
   void read_tables(CompiledCode& code);
   void read_baseline_table(CompiledCode& code, Bytes table);
+  void read_safepoints(CompiledCode& code, bool is_maglev);
   void read_deopt_points(CompiledCode& code);
   FunctionPtr literal_function(const CompiledCode& code, uint64_t literal);
 

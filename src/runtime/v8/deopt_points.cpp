@@ -55,19 +55,22 @@ uint32_t read_number(ByteReader& reader, unsigned size) {
 
 }  // namespace
 
-void add_calls(Bytes table, size_t header_size, std::vector<DeoptPoint>& points) {
+std::vector<DeoptPoint> read_calls(Bytes table, size_t header_size, size_t extra_size) {
+  std::vector<DeoptPoint> points;
   ByteReader reader(table);
   const uint32_t count = reader.u32();
   const uint32_t sizes = reader.u32();
   const unsigned offset_size = sizes >> 4U & 7U;
-  if (sizes % 2 == 0) return;  // none of its calls has an exit
+  if (sizes % 2 == 0 || offset_size == 0) return points;  // none of its calls has an exit
   reader.skip(header_size - 8);
   for (uint32_t index = 0; index < count && reader.ok(); ++index) {
     const uint32_t offset = read_number(reader, offset_size);
     const uint32_t exit = read_number(reader, sizes >> 7U & 7U);
-    reader.skip(offset_size + 1 + (sizes >> 1U & 7U));
-    if (exit != 0 && reader.ok()) points.push_back({offset, exit - 1});
+    const uint32_t detour = read_number(reader, offset_size);
+    reader.skip(extra_size + (sizes >> 1U & 7U));
+    if (exit != 0 && reader.ok()) points.push_back({offset, exit - 1, detour - 1});
   }
+  return points;
 }
 
 void add_checks(Bytes instructions, std::span<const uint32_t> exits, std::vector<DeoptPoint>& points) {

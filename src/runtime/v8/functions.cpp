@@ -51,10 +51,12 @@ Declared read_scope(Heap& heap, Tagged scope) {
 std::vector<Position> decode_positions(Bytes table) {
   std::vector<Position> positions;
   Position position;
+  int64_t offset = -1;  // stands for the function's entry
   for (ByteReader reader(table); !reader.at_end() && reader.ok();) {
     // Its sign tells an expression from a statement.
     const int64_t step = read_zigzag(reader);
-    position.offset += static_cast<uint32_t>(step >= 0 ? step : -(step + 1));
+    offset += static_cast<uint32_t>(step >= 0 ? step : -(step + 1));
+    position.offset = static_cast<uint32_t>(std::max<int64_t>(offset, 0));
     position.packed += static_cast<uint64_t>(read_zigzag(reader));
     positions.push_back(position);
   }

@@ -78,7 +78,7 @@ std::optional<Result<Layout>> read_layout(const elf::ElfFile& file) {
   layout.script_type = known.get("type_Script__");
   layout.scope_type = known.get("type_ScopeInfo__");
   // The constructors of classes and of built-in types follow the plain function.
-  constexpr unsigned kKindsOfFunction = 14;
+  constexpr unsigned kKindsOfFunction = 15;
   layout.first_function_type = known.get("FirstJSFunctionType", known.get("type_JSFunction__"));
   layout.last_function_type = known.get("LastJSFunctionType", layout.first_function_type + kKindsOfFunction);
   layout.baseline_kind = known.get("CodeKindBaseline");

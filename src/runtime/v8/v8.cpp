@@ -46,6 +46,14 @@ struct Bytecode {
   }
 };
 
+ScriptFrame compiled_frame(uint32_t host, const CompiledCode& code, bool is_inlined) {
+  return {.host = host,
+          .execution = Execution::compiled,
+          .replaces_host = true,
+          .is_inlined = is_inlined,
+          .code = code.instructions};
+}
+
 class V8Reader final : public ScriptReader {
  public:
   V8Reader(const Layout& layout, ScriptProcess process, std::unique_ptr<Memory> memory)
@@ -114,8 +122,11 @@ class V8Reader final : public ScriptReader {
     if (const auto known = bytecodes_.find(bytecode); known != bytecodes_.end()) {
       Bytecode& found = known->second;
       if (found.checked_at >= sample_->time) return &found;
-      found.checked_at = now_ns();
-      if (functions_.bytecode_of(found.function->shared) == bytecode || memory_->last_error() == ESRCH)
+      if (functions_.bytecode_of(found.function->shared) == bytecode || memory_->last_error() == ESRCH) {
+        found.checked_at = now_ns();
+        return &found;
+      }
+      if (sample_->time < found.checked_at + kRecent && !heap_.is(bytecode, layout_.bytecode_type))
         return &found;
       bytecodes_.erase(known);
     }
@@ -173,11 +184,11 @@ class V8Reader final : public ScriptReader {
         std::ranges::upper_bound(code.bytecode_ends, offset, {}, &std::pair<uint32_t, uint32_t>::first);
     const uint32_t line =
         found == nullptr || next == code.bytecode_ends.end() ? 0 : found->line_at(next->second);
-    add(found != nullptr ? found->function : nullptr, line,
-        {.host = index, .execution = Execution::compiled, .replaces_host = true});
+    add(found != nullptr ? found->function : nullptr, line, compiled_frame(index, code, false));
   }
 
-  void add_inlined(uint32_t index, std::span<const CompiledCode::InlinedFrame> frames) {
+  void add_inlined(uint32_t index, const CompiledCode& code,
+                   std::span<const CompiledCode::InlinedFrame> frames) {
     for (const auto& frame : std::views::reverse(frames)) {
       const Tagged shared = frame.function ? frame.function->shared : 0;
       const Bytecode* found = find_bytecode(functions_.bytecode_of(shared), shared);
@@ -185,17 +196,14 @@ class V8Reader final : public ScriptReader {
       const auto offset =
           frame.bytecode_offset < 0 ? std::nullopt : std::optional<uint32_t>(frame.bytecode_offset);
       add(frame.function, found != nullptr ? found->line_at(offset) : 0,
-          {.host = index,
-           .execution = Execution::compiled,
-           .replaces_host = true,
-           .is_inlined = &frame != frames.data()});
+          compiled_frame(index, code, &frame != frames.data()));
     }
   }
 
   void add_optimised(uint32_t index, CompiledCode& code) {
-    const auto offset = static_cast<uint32_t>(stack_->native[index].address.value - code.instructions.start);
+    const uint32_t offset = code.offset_of(stack_->native[index].address.value, index > 0);
     if (const auto frames = codes_.frames_near(code, offset); !frames.empty())
-      return add_inlined(index, frames);
+      return add_inlined(index, code, frames);
     Position position = position_at(code.positions, offset);
     for (size_t depth = 0;; ++depth) {
       const auto id = static_cast<uint64_t>(position.inlined_call());
@@ -208,10 +216,7 @@ class V8Reader final : public ScriptReader {
           !function       ? 0
           : in_source < 0 ? function->named.first_line
                           : function->line_at(static_cast<uint32_t>(in_source)),
-          {.host = index,
-           .execution = Execution::compiled,
-           .replaces_host = true,
-           .is_inlined = call != nullptr});
+          compiled_frame(index, code, call != nullptr));
       if (call == nullptr) return;
       position = call->site;
     }
@@ -242,6 +247,10 @@ class V8 final : public Interpreter {
 
   std::string_view language() const override { return "javascript"; }
   bool is_dispatch(std::string_view function) const override { return matches_any(function, kDispatch); }
+  // The frames that deoptimisation builds return to the start of a builtin.
+  bool resumes_frames_at(Vma vma) const override {
+    return layout_.builtins.contains(vma.value) && vma.value % 32 == 0;
+  }
   std::optional<events::ChainWalker> walker(uint64_t /*bias*/) const override { return std::nullopt; }
   std::unique_ptr<ScriptReader> make_reader(const ScriptProcess& process) const override {
     return v8::make_reader(layout_, process, std::make_unique<ProcessMemory>(process.pid));
