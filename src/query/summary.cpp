@@ -1,5 +1,7 @@
 #include "query/summary.h"
 
+#include "query/dispatch.h"
+
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
@@ -11,12 +13,17 @@ namespace {
 
 using profile::kNone;
 
-// By stack: the image of its outermost frame.
+// By stack: the image of its outermost frame that the unwinder has reached, which a script's is not.
 std::vector<profile::ImageId> find_root_images(const profile::Profile& profile) {
   std::vector<profile::ImageId> images;
   images.reserve(profile.stacks.size());
-  for (const profile::StackNode& node : profile.stacks)
-    images.push_back(node.caller == kNone ? profile.locations[node.location].image : images[node.caller]);
+  std::vector<bool> has_native_frame;
+  for (const profile::StackNode& node : profile.stacks) {
+    const profile::Location& location = profile.locations[node.location];
+    const bool is_known = node.caller != kNone && has_native_frame[node.caller];
+    images.push_back(is_known ? images[node.caller] : location.image);
+    has_native_frame.push_back(is_known || !is_script_frame(profile, location));
+  }
   return images;
 }
 

@@ -13,20 +13,23 @@ namespace {
 using profile::kNone;
 using LeafAmounts = std::map<profile::LocationId, query::Amount>;
 
-// By metric. A script's line has no instructions of its own, so for one the native code that it calls counts.
+// By metric. A script's line has no instructions of its own, so it counts with all that it calls.
 std::vector<LeafAmounts> count_leaves(const profile::Profile& profile, const query::MetricTable& table,
-                                      bool is_script) {
+                                      const query::Symbols& symbols,
+                                      const std::vector<query::SymbolId>& named) {
+  const bool is_script = !symbols[named[0]].file.empty();
+  const std::set<query::SymbolId> wanted(named.begin(), named.end());
+  // By stack, whose callers come before it.
+  std::vector<profile::LocationId> counted;
+  for (const auto& [caller, location] : profile.stacks) {
+    const bool counts =
+        !is_script || std::ranges::any_of(symbols.at(location), [&](auto id) { return wanted.contains(id); });
+    counted.push_back(counts ? location : caller == kNone ? kNone : counted[caller]);
+  }
   std::vector<LeafAmounts> leaves(table.metrics.size());
   for (const profile::Sample& sample : profile.samples) {
-    profile::StackId leaf = sample.stack;
-    for (; is_script && leaf != kNone; leaf = profile.stacks[leaf].caller) {
-      const profile::Location& location = profile.locations[profile.stacks[leaf].location];
-      if (query::is_script_frame(profile, location) &&
-          source_of(profile, profile.stacks[leaf].location, 0).file != 0)
-        break;
-    }
-    if (leaf != kNone)
-      leaves[table.of_event[sample.event]][profile.stacks[leaf].location] += query::amount_of(sample);
+    if (sample.stack != kNone && counted[sample.stack] != kNone)
+      leaves[table.of_event[sample.event]][counted[sample.stack]] += query::amount_of(sample);
   }
   return leaves;
 }
@@ -287,8 +290,7 @@ Result<Annotation> annotate(const profile::Profile& profile, const AnnotateOptio
   const query::Symbols symbols(profile);
   const query::MetricTable table = query::find_metrics(profile);
   LOCUS_ASSIGN(const std::vector<query::SymbolId> named, symbols.find(options.function));
-  const bool is_script = !symbols[named[0]].file.empty();
-  const std::vector<LeafAmounts> leaves = count_leaves(profile, table, is_script);
+  const std::vector<LeafAmounts> leaves = count_leaves(profile, table, symbols, named);
   LOCUS_ASSIGN(const auto chosen, choose_function(symbols, options.function, named, leaves));
   LOCUS_ASSIGN(auto finder, symbolize::ImageFinder::create(options.search, profile));
   AnnotationMaterial material(profile, options, std::move(finder), warn);

@@ -72,10 +72,7 @@ class WritingPipeline final : public Pipeline {
                                  .event = static_cast<uint16_t>(sample.event),
                                  .end = end,
                                  .cut = stacks_.cut_cause()};
-    if (const auto& place = stacks_.script_place(); place && options_.embed)
-      parts_.embedder().on_script_sample(sample, process, *place, place->location == stacks_.locations()[0]);
-    if (options_.embed && !sample.in_kernel && placed.stack != profile::kNone)
-      parts_.embedder().on_sample(sample, process, stacks_.locations()[0]);
+    if (options_.embed) embed(sample, process);
     // A thread that runs is no longer waiting, even if its switch event was lost.
     if (!waits_.empty()) end_wait(sample);
     if (sample.chain_is_complete) ++tally_.counters.unwound_in_kernel;
@@ -174,6 +171,14 @@ class WritingPipeline final : public Pipeline {
   }
 
   void poll_quickly_until(uint64_t until) { quick_polling_until_ = std::max(quick_polling_until_, until); }
+
+  void embed(const events::Sample& sample, TrackedProcess& process) {
+    if (stacks_.locations().empty()) return;
+    const profile::LocationId leaf = stacks_.locations()[0];
+    for (const ScriptPlace& place : stacks_.script_places())
+      parts_.embedder().on_script_sample(sample, process, place, place.location == leaf);
+    if (!sample.in_kernel) parts_.embedder().on_sample(sample, process, leaf);
+  }
 
   void store(const profile::Sample& sample) {
     rows_.writer().add_sample(sample);

@@ -23,7 +23,7 @@ StackEnd StackBuilder::build(const events::Sample& sample, TrackedProcess& proce
   StackEnd end = find_user_frames();
   for (int round = 0; round < kMaxNewMappings && add_missing_mapping(); ++round) end = find_user_frames();
   script_.unread_after.reset();
-  script_place_.reset();
+  script_places_.clear();
   if (process.script && !frames_.empty() && end != StackEnd::not_unwound) {
     read_script_frames(end);
     merge_script_frames(kept);
@@ -67,8 +67,8 @@ void StackBuilder::merge_script_frames(std::vector<KeptFrame>* kept) {
     return call;
   };
   const auto note_place = [&](std::span<const runtime::ScriptFrame> call, const CodeImage& image) {
-    if (!script_place_ && !call.empty() && !call[0].function->file.empty())
-      script_place_ = {locations_.back(), image.id, call};
+    if (!call.empty() && !call[0].function->file.empty())
+      script_places_.push_back({locations_.back(), image.id, call});
   };
   for (uint32_t index = 0; index < frames_.size(); ++index) {
     const unwind::Frame& frame = frames_[index];

@@ -27,8 +27,8 @@ class StackBuilder final : private unwind::Target {
   StackEnd build(const events::Sample& sample, TrackedProcess& process, std::vector<KeptFrame>* kept);
   // Of the last build(), leaf first.
   std::span<const profile::LocationId> locations() const { return locations_; }
-  // Its innermost call in a script's source, if it has one.
-  const std::optional<ScriptPlace>& script_place() const { return script_place_; }
+  // Its calls in a script's source.
+  std::span<const ScriptPlace> script_places() const { return script_places_; }
   CutCause cut_cause() const { return cut_cause_; }
   bool lacks_script_frames() const { return script_.unread_after.has_value(); }
 
@@ -96,7 +96,7 @@ class StackBuilder final : private unwind::Target {
   size_t walked_count_ = 0;
   std::vector<unwind::Frame> frames_;
   runtime::ScriptStack script_;
-  std::optional<ScriptPlace> script_place_;
+  std::vector<ScriptPlace> script_places_;
   std::vector<RuntimeAddress> misses_;  // that the walk asked for, and no known mapping holds
   std::vector<profile::LocationId> locations_;
 };
