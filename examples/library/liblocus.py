@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 NONE = 2**32 - 1
 FOREVER = 2**64 - 1
 STACK_ENDS = ("complete", "kernel_only", "truncated", "no_unwind_info", "bad_frame", "not_unwound")
-CODE_KINDS = ("native", "kernel", "java", "jit", "anon", "unknown")
+CODE_KINDS = ("native", "kernel", "java", "jit", "anon", "unknown", "managed")
 
 library = ctypes.CDLL("liblocus.so.1")
 library.locus_error_message.restype = c_char_p

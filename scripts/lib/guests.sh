@@ -5,7 +5,7 @@
 declare -A KERNELS=([amd64]=linux-image-amd64 [arm64]=linux-image-arm64 [armhf]=linux-image-armmp-lpae)
 # The other architecture whose programs a kernel runs.
 declare -A COMPAT=([amd64]=i386 [arm64]=armhf [armhf]="")
-declare -A TOOLS=([amd64]=systemd [arm64]="linux-perf default-jre-headless" [armhf]="linux-perf libc6-dbg")
+declare -A TOOLS=([amd64]="systemd python3-minimal" [arm64]="linux-perf default-jre-headless python3-minimal" [armhf]="linux-perf libc6-dbg")
 
 # unpack_kernel ROOT ARCH: the kernel that the metapackage stands for today, and a few of its modules.
 unpack_kernel() {

@@ -45,7 +45,7 @@ class ChainReader final : private events::ChainMemory {
                   uint64_t sp = 0, std::vector<uint8_t>* stack_top = nullptr);
 
  private:
-  static constexpr uint64_t kBlockSize = 1024;
+  static constexpr size_t kBlockSize = 1024;
   using Block = std::array<uint8_t, kBlockSize>;
   struct Thread {
     int32_t pid = 0;

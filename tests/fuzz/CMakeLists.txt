@@ -17,6 +17,7 @@ if(LOCUS_SANITIZE MATCHES fuzzer)
 
   locus_fuzzers(generated_code TARGETS perf_map jitdump USES jit)
   locus_fuzzers(jvm TARGETS hsperfdata hotspot USES hotspot)
+  locus_fuzzers(interpreters TARGETS interpreters USES python ruby php v8)
   locus_fuzzers(images TARGETS elf dwp cfi exidx gopclntab objdump USES symbolize)
   locus_fuzzers(proc_text TARGETS proc_text USES ptrace)
   locus_fuzzers(perf_data TARGETS perf_data USES record)

@@ -2,6 +2,7 @@
 //
 // Random bytes are never a JVM, so the walker's input is a list of changes to a small sound one, and of
 // samples taken between them. Its first byte chooses the architecture and the version's layout.
+#include "runtime/hotspot/chain.h"
 #include "runtime/hotspot/perf_counters.h"
 #include "runtime/hotspot/test_image.h"
 #include "support.h"
@@ -156,7 +157,13 @@ class SampledJvm {
     taken.time = now_ns();
     taken.tid = from_call ? kTid + 1 : kTid;
     taken.stack = stack.bytes;
-    reader_->begin_sample(taken.time);
+    // The same words stand for a virtual thread's frames on the heap.
+    std::vector<ChainFrame> chunk;
+    for (size_t at = 4; at < stack_.size(); at += 4)
+      chunk.push_back({stack_[at], stack_[at + 1], stack_[at + 2], stack_[at + 3]});
+    chunk[0].position = static_cast<uint32_t>(stack_[0]);
+    chunk[0].flags = kHotspotStartsChunk;
+    reader_->begin_sample(taken.time, events::ChainView{{}, chunk});
     reader_->thread_name(taken);
     unwind::Cursor cursor{arch_, stack, registers_, from_call};
     cursor.registers.pc = pc;

@@ -7,6 +7,7 @@ import os
 import pathlib
 import re
 import shutil
+import random
 import struct
 import subprocess
 import sys
@@ -66,6 +67,14 @@ def seeds_elf():
     pathlib.Path("mini.xz").write_bytes(run("xz", "-0", "-c", "program"))
     run("objcopy", "--strip-all", "--add-section", ".gnu_debugdata=mini.xz", "--add-gnu-debuglink=mini.xz", "program")
     yield read("program")
+
+
+def seeds_interpreters():
+    """For each runtime, memory that is mostly pointers."""
+    chance = random.Random(1)
+    for choice in range(256):
+        words = [bytes([chance.choice(b"\2\3\4\4\5\5"), chance.randrange(12)]) for _ in range(400)]
+        yield bytes([choice]) + b"".join(words)
 
 
 def seeds_dwp():

@@ -11,14 +11,20 @@
 namespace locus::fuzz {
 namespace {
 
-const std::map<std::string, void (*)(Input)> kTargets = {
-    {"cfi", fuzz_cfi},           {"elf", fuzz_elf},
-    {"exidx", fuzz_exidx},       {"gopclntab", fuzz_gopclntab},
-    {"hotspot", fuzz_hotspot},   {"hsperfdata", fuzz_hsperfdata},
-    {"jitdump", fuzz_jitdump},   {"perf_data", fuzz_perf_data},
-    {"perf_map", fuzz_perf_map}, {"proc_text", fuzz_proc_text},
-    {"profile", fuzz_profile},   {"dwp", fuzz_dwp},
-    {"objdump", fuzz_objdump}};
+const std::map<std::string, void (*)(Input)> kTargets = {{"cfi", fuzz_cfi},
+                                                         {"elf", fuzz_elf},
+                                                         {"exidx", fuzz_exidx},
+                                                         {"gopclntab", fuzz_gopclntab},
+                                                         {"hotspot", fuzz_hotspot},
+                                                         {"hsperfdata", fuzz_hsperfdata},
+                                                         {"jitdump", fuzz_jitdump},
+                                                         {"perf_data", fuzz_perf_data},
+                                                         {"perf_map", fuzz_perf_map},
+                                                         {"proc_text", fuzz_proc_text},
+                                                         {"profile", fuzz_profile},
+                                                         {"dwp", fuzz_dwp},
+                                                         {"interpreters", fuzz_interpreters},
+                                                         {"objdump", fuzz_objdump}};
 
 std::vector<std::filesystem::path> findings() {
   std::vector<std::filesystem::path> paths;

@@ -15,6 +15,7 @@ void fuzz_exidx(Input input);
 void fuzz_gopclntab(Input input);
 void fuzz_hotspot(Input input);
 void fuzz_hsperfdata(Input input);
+void fuzz_interpreters(Input input);
 void fuzz_jitdump(Input input);
 void fuzz_objdump(Input input);
 void fuzz_perf_data(Input input);

@@ -16,7 +16,9 @@ def test_the_service_records_restarts_after_a_kill_and_has_a_memory_limit(guest)
     guest.put(PACKAGING / "locus.sysusers", "/etc/sysusers.d/locus.conf")
     said = guest.run("""
         property() { systemctl show --value -p $1 locus-record; }
-        wait_for_files() { until [ $(ls /var/lib/locus | wc -l) -ge $1 ]; do systemctl -q is-failed locus-record && exit 1; sleep 1; done; }
+        wait_for_files() {
+          until [ $(ls /var/lib/locus | wc -l) -ge $1 ]; do systemctl -q is-failed locus-record && exit 1; sleep 1; done
+        }
         systemd-sysusers /etc/sysusers.d/locus.conf
         systemctl daemon-reload
         systemctl start locus-record

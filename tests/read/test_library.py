@@ -117,6 +117,13 @@ def test_the_python_example_prints_the_samples_of_the_jsonl_export(installed, me
         assert ours == {key: theirs[key] for key in ours}
 
 
+def test_script_frames_reach_the_library(installed, work):
+    locus("record", "--", "/usr/bin/python3", harness.WORKLOADS / "languages" / "torn.py", 0.5)
+    output = run(sys.executable, installed.examples / "samples.py", "profile.locus", env=installed.env).stdout
+    names = [{frame["function"] for frame in json.loads(line)["frames"]} for line in output.splitlines()]
+    assert harness.share(names, lambda each: {"a3", "b3"} & each and "main" in each) > 0.5
+
+
 def test_the_binding_has_the_layout_of_the_header(installed, lib, work):
     checks = []
     for name in re.findall(r"typedef struct locus_(\w+) \{", installed.header.read_text()):

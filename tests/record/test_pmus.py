@@ -8,7 +8,8 @@ import pytest
 
 from harness import LOCUS, build, locus, need_engine, need_namespaces, run, samples
 
-PMUS = {"arm": {"armv8_pmuv3_0": (8, "0-1")}, "big-little": {"armv8_cortex_a53": (8, "0"), "armv8_cortex_a72": (9, "1")},
+PMUS = {"arm": {"armv8_pmuv3_0": (8, "0-1")},
+        "big-little": {"armv8_cortex_a53": (8, "0"), "armv8_cortex_a72": (9, "1")},
         "hybrid": {"cpu_core": (4, "0"), "cpu_atom": (10, "1")}}
 TRUE_COUNT = 4_000_000
 Opened = collections.namedtuple("Opened", "descriptor type config cpu leader")

@@ -8,9 +8,9 @@ import subprocess
 
 import pytest
 
-from harness import (engine_in_use, AS_NOBODY, LOCUS, WORKLOADS, as_ordinary_user, attached, background, build, functions, info, leaf,
-                     need_namespaces, need_root, not_on, record, run, samples, share, symbol_range, user_frames,
-                     weight, with_user_stack)
+from harness import (AS_NOBODY, LOCUS, WORKLOADS, as_ordinary_user, attached, background, build, engine_in_use,
+                     functions, info, leaf, need_namespaces, need_root, not_on, record, run, samples, share,
+                     symbol_range, user_frames, weight, with_user_stack)
 
 I686 = "i686-linux-gnu-gcc"
 SHORT_JOB = "for i in $(seq 600); do sort /etc/services >/dev/null; done"

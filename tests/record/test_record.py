@@ -117,7 +117,8 @@ def test_a_signal_ends_with_a_finished_profile(work, send, number, status):
 
 
 def test_a_killed_recorder_leaves_a_named_profile_and_its_cgroup_is_cleared_later(work):
-    in_cgroup = ["--child-cgroup"] if locus("record", "--child-cgroup", "--", "true", status=None).returncode == 0 else []
+    may_make_cgroups = locus("record", "--child-cgroup", "--", "true", status=None).returncode == 0
+    in_cgroup = ["--child-cgroup"] if may_make_cgroups else []
     pathlib.Path("profile.locus").unlink(missing_ok=True)
     with background(LOCUS, "record", *in_cgroup, "--", build("shares.c"), 100000) as recorder:
         seen = wait_until(samples_so_far, "samples")

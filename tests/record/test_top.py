@@ -47,6 +47,11 @@ def screen(work):
         yield Screen(work)
 
 
+def test_a_script_shows_its_own_functions(screen):
+    screen.start(f"/usr/bin/python3 {harness.WORKLOADS}/languages/shares.py 1000 & locus top -F 2000")
+    screen.shows(r"shares.py +three\n")
+
+
 def test_functions_callers_and_processes(screen):
     screen.start("./shares 10000 & locus top -F 2000")
     screen.shows(r"shares +half\n(.*\n)*.*shares +third\n")

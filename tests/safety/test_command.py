@@ -19,7 +19,8 @@ each_verb = pytest.mark.parametrize("verb", ["record", "stat"])
 def test_it_stays_in_its_cgroup_and_strangers_are_not_sampled(work, engine):
     need_engine(engine)
     with background(build("shares.c", out="stranger"), 100000):
-        done = locus("record", "--engine", engine, "--", "sh", "-c", f"cat /proc/self/cgroup; {build('shares.c')} 40 >&2")
+        script = f"cat /proc/self/cgroup; {build('shares.c')} 40 >&2"
+        done = locus("record", "--engine", engine, "--", "sh", "-c", script)
     assert done.stdout == pathlib.Path("/proc/self/cgroup").read_text()
     assert {"shares"} <= {sample["comm"] for sample in samples()} <= {"sh", "cat", "shares"}
 
@@ -38,9 +39,11 @@ def test_as_pid_1_it_outlasts_the_duration_and_exits_as_the_command_does(work, v
 @pytest.mark.parametrize("duration", ["50ms", "100"], ids=["after the recording", "during it"])
 def test_as_pid_1_it_passes_signals_on_and_reaps(work, duration):
     need_namespaces()
-    script = """trap 'echo usr1' USR1; trap 'sleep 1; echo clean; exit 9' TERM; sleep 0.3; (true &); (true &); echo ready
+    script = """trap 'echo usr1' USR1; trap 'sleep 1; echo clean; exit 9' TERM; sleep 0.3; (true &); (true &)
+                echo ready
                 while :; do sleep 0.05; done"""
-    with background(*AS_INIT, "record", "-d", duration, "--", "sh", "-c", script, stdout=subprocess.PIPE, text=True) as box:
+    with background(*AS_INIT, "record", "-d", duration, "--", "sh", "-c", script,
+                    stdout=subprocess.PIPE, text=True) as box:
         assert box.stdout.readline() == "ready\n"
         [init] = children_of(box.pid)
         wait_until(lambda: len(children_of(init)) == 1, "the orphans to be reaped")
@@ -54,7 +57,8 @@ def test_as_pid_1_it_passes_signals_on_and_reaps(work, duration):
 @pytest.mark.parametrize("options, redirect", [("-d 100ms", ""), ("", ""), ("-d 300ms", "</dev/null")],
                          ids=["duration", "Ctrl-C", "/dev/tty"])
 def test_one_that_reads_the_terminal_is_waited_for(work, options, redirect):
-    pathlib.Path("reader").write_text("""trap '' INT; exec 3</dev/tty; echo started; read line <&3; echo "got $line"; exit 5""")
+    pathlib.Path("reader").write_text(
+        """trap '' INT; exec 3</dev/tty; echo started; read line <&3; echo "got $line"; exit 5""")
     pid, terminal = pty.fork()
     if pid == 0:
         signal.signal(signal.SIGINT, signal.SIG_DFL)

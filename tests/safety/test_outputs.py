@@ -85,7 +85,8 @@ def test_a_signal_ends_it_while_nothing_reads_its_pipe(arguments):
     with open(os.open("pipe", os.O_RDWR), "rb") as reader:
         size = fcntl.fcntl(reader, fcntl.F_SETPIPE_SZ, 4096)
         os.write(reader.fileno(), bytes(size))
-        with background(LOCUS, *arguments, "--", build("shares.c"), 100000, stderr=subprocess.PIPE, text=True) as process:
+        with background(LOCUS, *arguments, "--", build("shares.c"), 100000,
+                        stderr=subprocess.PIPE, text=True) as process:
             wait_until(lambda: "poll" in pathlib.Path(f"/proc/{process.pid}/wchan").read_text(), "it to wait")
             process.terminate()
             assert process.wait(timeout=60) == 1

@@ -1,7 +1,6 @@
 #include "runtime/v8/v8.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "base/clock.h"
 #include "runtime/registry.h"
@@ -189,14 +188,15 @@ class V8Reader final : public ScriptReader {
 
   void add_inlined(uint32_t index, const CompiledCode& code,
                    std::span<const CompiledCode::InlinedFrame> frames) {
-    for (const auto& frame : std::views::reverse(frames)) {
+    for (size_t depth = frames.size(); depth-- > 0;) {
+      const CompiledCode::InlinedFrame& frame = frames[depth];
       const Tagged shared = frame.function ? frame.function->shared : 0;
       const Bytecode* found = find_bytecode(functions_.bytecode_of(shared), shared);
       // The offset is negative before the function's first bytecode.
       const auto offset =
           frame.bytecode_offset < 0 ? std::nullopt : std::optional<uint32_t>(frame.bytecode_offset);
       add(frame.function, found != nullptr ? found->line_at(offset) : 0,
-          compiled_frame(index, code, &frame != frames.data()));
+          compiled_frame(index, code, depth != 0));
     }
   }
 

@@ -1,0 +1,91 @@
+"""Script frames in servers and other programs, and in what locus makes of a profile."""
+import gzip
+import json
+import pathlib
+import re
+import shutil
+
+import pytest
+
+import harness as h
+from interpreters import SCRIPTS
+
+pytestmark = pytest.mark.usefixtures("work")
+PYTHON = "/usr/bin/python3"
+
+
+def scripted(sample):
+    return [frame["function"] for frame in sample["frames"] if frame["kind"] == "managed"]
+
+
+def test_python_inside_another_program_without_the_gil():
+    h.need(f"{PYTHON}-config")
+    flags = h.run(f"{PYTHON}-config", "--includes", "--ldflags", "--embed").stdout.split()
+    found = h.record("--", h.build("languages/host.c", *flags), 0.5)
+    hot = [sample for sample in found if "spin_in_host" in h.functions(sample)]
+    chain = ["spin_in_host", "plugin", "<module>", "run_script", "main"]
+    assert h.share(hot, lambda sample: [name for name in h.functions(sample) if name in chain] == chain) > 0.9
+
+
+def test_a_function_that_takes_anothers_place_never_gets_its_name():
+    found = h.record("--", PYTHON, SCRIPTS / "churn.py", 1)
+    made = [names for names in map(scripted, found) if len(names) == 4 and names[1] == "run"]
+    assert h.share(made, lambda names: names[0] in (None, "<module>") or names[2] == f"from_{names[0].split('_')[0]}",
+                   at_least=300) == 1
+
+
+def test_the_workers_of_php_fpm(work):
+    h.need("php-fpm8.2", "cgi-fcgi")
+    pathlib.Path("fpm.conf").write_text(f"[global]\nerror_log = {work}/log\n[www]\nlisten = {work}/socket\n"
+                                        "pm = static\npm.max_children = 2\n")
+    pathlib.Path("cart.php").write_text(
+        "<?php class Cart {\n function total() {\n  for ($i = 0; $i < 5e6; $i++);\n }\n}\n")
+    pathlib.Path("index.php").write_text("<?php require 'cart.php';\n(new Cart)->total();\n")
+    with h.background("php-fpm8.2", "-F", "-R", "-y", "fpm.conf") as server:
+        h.wait_until(pathlib.Path("socket").exists, "php-fpm")
+        request = f"SCRIPT_FILENAME={work}/index.php REQUEST_METHOD=GET cgi-fcgi -bind -connect socket </dev/null"
+        h.run("sh", "-c", request)
+        found = h.record("-p", server.pid, "--", "sh", "-c", f"for i in $(seq 30); do {request}; done")
+    assert h.share(found, lambda sample: scripted(sample) == ["Cart::total", "{main}"], at_least=100) > 0.7
+
+
+def test_a_wait_has_the_line_that_waited(off_cpu):
+    script = "import time\ndef pause():\n    time.sleep(0.02)\nfor _ in range(25):\n    pause()"
+    waits = [sample for sample in h.record(*off_cpu, "--", PYTHON, "-c", script) if sample["event"] == "off-cpu"]
+
+    def is_pause(sample):
+        return [(frame["function"], frame["line"]) for frame in sample["frames"] if frame["kind"] == "managed"] == [
+            ("pause", 3), ("<module>", 5)]
+    assert h.weight(waits, is_pause) > 0.4e9
+
+
+def test_an_unknown_version_keeps_its_native_stacks_and_gets_a_note():
+    pathlib.Path("future.c").write_text(
+        "const unsigned long Py_Version = 0x036300f0; char _PyRuntime[64] = {1};\n"
+        "__attribute__((noinline)) void _PyEval_EvalFrameDefault(void) { for (volatile long i = 0; i < 3e8; i++); }\n"
+        "int main(void) { _PyEval_EvalFrameDefault(); }\n")
+    h.run("gcc", "-O1", "-rdynamic", "future.c", "-o", "future")
+    found = h.record("--", "./future")
+    assert h.share(found, lambda sample: h.functions(sample)[:2] == ["_PyEval_EvalFrameDefault", "main"], 20) > 0.8
+    assert "it is Python 3.99" in h.locus("report").stdout
+
+
+def test_reports_leave_out_dispatch_frames_and_every_output_has_the_scripts():
+    shutil.copy(SCRIPTS / "shares.py", ".")
+    found = h.record("--embed", "--", PYTHON, "shares.py", 1)
+    assert h.share(found, lambda sample: "_PyEval_EvalFrameDefault" in h.functions(sample)) > 0.8
+
+    def totals(*options):
+        rows = json.loads(h.locus("report", "--format", "json", "--limit", 0, *options).stdout)["events"][0]["rows"]
+        return {row["function"]: row["total_percent"] for row in rows}
+    assert totals().get("_PyEval_EvalFrameDefault", 0) < 10 < totals("--interpreter-frames")["_PyEval_EvalFrameDefault"]
+    assert totals()["three"] == pytest.approx(50, abs=12)
+    assert "outer;three" in h.locus("export", "--format", "folded").stdout
+    for name in ("pprof", "firefox", "callgrind"):
+        h.locus("export", "--format", name, "-o", name)
+        content = pathlib.Path(name).read_bytes()
+        assert b"shares.py" in (gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content), name
+
+    pathlib.Path("shares.py").unlink()
+    h.locus("merge", "profile.locus", "-o", "merged.locus")
+    assert re.search(r"\d% +\d+ +three\(\)", h.locus("annotate", "outer", "merged.locus").stdout)
