@@ -173,13 +173,21 @@ bool HeldReads::is_awaited(const RingSet::Record& record) const {
   return true;
 }
 
-bool HeldReads::stood_still(const Read& read) const {
+// The delay includes the kernel's own work on the sample, which a slow machine needs longer for.
+bool HeldReads::left_at_once(uint64_t delay) {
+  constexpr uint64_t kDelaysToJudgeBy = 16;
+  constexpr uint64_t kSlowestKernel = 150'000;
+  shortest_delay_ = std::min(shortest_delay_, delay);
+  const bool knows_kernel = ++delays_seen_ > kDelaysToJudgeBy && shortest_delay_ < kSlowestKernel;
+  return delay <= kLongestRunAfterSample || (knows_kernel && delay <= 2 * shortest_delay_);
+}
+
+bool HeldReads::stood_still(const Read& read) {
   const auto found = switches_.find(read.sample.tid);
   if (found == switches_.end()) return false;
   const std::vector<Switch>& switches = found->second;
   const auto left = std::ranges::lower_bound(switches, read.sample.time, {}, &Switch::time);
-  if (left == switches.end() || !left->is_out || left->time > read.sample.time + kLongestRunAfterSample)
-    return false;
+  if (left == switches.end() || !left->is_out || !left_at_once(left->time - read.sample.time)) return false;
   const auto back = std::find_if(left, switches.end(), [](const Switch& each) { return !each.is_out; });
   return back == switches.end() || back->time > read.ended;
 }

@@ -50,7 +50,8 @@ class HeldReads {
     RingView switches;
   };
 
-  bool stood_still(const Read& read) const;
+  bool left_at_once(uint64_t delay);
+  bool stood_still(const Read& read);
 
   const FollowedProcesses& followed_;
   RingSet& rings_;
@@ -61,6 +62,9 @@ class HeldReads {
   absl::flat_hash_map<int32_t, std::vector<Switch>> switches_;  // by TID
   uint64_t collected_at_ = 0;
   Read taken_;
+  // From a sample until its thread left the CPU.
+  uint64_t shortest_delay_ = UINT64_MAX;
+  uint64_t delays_seen_ = 0;
 };
 
 }  // namespace locus::capture
