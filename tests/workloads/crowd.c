@@ -32,6 +32,7 @@ int main(int argc, char** argv) {
       abort();
   }
   for (int i = 0; spawns && i < 1000; i++) {
+    // NOLINTNEXTLINE(clang-analyzer-*): the cost of vfork is what is measured.
     if (vfork() == 0) execl("/bin/true", "true", NULL), _exit(1);
     wait(NULL);
   }

@@ -52,6 +52,7 @@ long syscall(long number, ...) {  // NOLINT(readability-inconsistent-declaration
   long words[6];
   va_list arguments;
   va_start(arguments, number);
+  // NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): it misses va_start after another file.
   for (int i = 0; i < 6; i++) words[i] = va_arg(arguments, long);
   va_end(arguments);
   const struct perf_event_attr* attr = (const struct perf_event_attr*)words[0];
