@@ -80,7 +80,7 @@ Result<void> Coverage::watch_switches(int32_t pid) {
   absl::flat_hash_set<int32_t> watched;
   for (int pass = 0; pass < 2; ++pass) {
     for (const int32_t tid : process::list_threads(pid)) {
-      const auto opened =
+      auto opened =
           watched.insert(tid).second ? events_.add(EventSet::kSwitchRecords, {.tid = tid}) : Result<void>();
       if (!opened && opened.error().code != ESRCH) return opened;
     }
