@@ -88,4 +88,4 @@ def test_reports_leave_out_dispatch_frames_and_every_output_has_the_scripts():
 
     pathlib.Path("shares.py").unlink()
     h.locus("merge", "profile.locus", "-o", "merged.locus")
-    assert re.search(r"\d% +\d+ +three\(\)", h.locus("annotate", "outer", "merged.locus").stdout)
+    assert re.search(r"\d% +\d+ +return three\(", h.locus("annotate", "outer", "merged.locus").stdout)
