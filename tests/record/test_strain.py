@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from harness import (LOCUS, NOBODY, as_ordinary_user, attached, background, build, functions, info, leaf, locus,
-                     need_engine, need_namespaces, need_root, not_on, record, run, samples, share, user_frames, weight,
-                     with_user_stack)
+from harness import (LOCUS, NOBODY, as_ordinary_user, attached, background, build, for_short_tasks, functions, info,
+                     leaf, locus, need_engine, need_namespaces, need_root, not_on, record, run, samples, share,
+                     user_frames, weight, with_user_stack)
 
 
 def accounted_seconds():
@@ -104,9 +104,9 @@ os.unlink(file.name)"""
 
 def test_children_that_share_many_mappings_have_whole_stacks_and_a_small_file(work):
     not_on("ptrace", because="seldom samples a child before its exec")
-    found = record("-F", 4000, "--", build("crowd.c", "-pthread"), "spawns", 3000)
+    found = record("-F", 4000, *for_short_tasks(), "--", build("crowd.c", "-pthread"), "spawns", 3000)
     children = [each for each in with_user_stack(found) if each["comm"] == "crowd" and each["pid"] != found[0]["pid"]]
     assert share(children, lambda sample: user_frames(sample)[0]["image"], at_least=10) == 1
     shutil.copy("profile.locus", "many.locus")
-    record("-F", 4000, "--", "./crowd", "spawns", 10)
+    record("-F", 4000, *for_short_tasks(), "--", "./crowd", "spawns", 10)
     assert os.path.getsize("many.locus") < 2 * os.path.getsize("profile.locus")

@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from harness import (BUILD, WORKLOADS, background, build, functions, leaf, locus, need, record, run, samples, share,
-                     user_frames, wait_until, with_user_stack)
+from harness import (BUILD, WORKLOADS, background, build, for_short_tasks, functions, leaf, locus, need, record, run,
+                     samples, share, user_frames, wait_until, with_user_stack)
 
 pytestmark = pytest.mark.usefixtures("work")
 X86 = pytest.mark.parametrize("cc", ["gcc", "i686-linux-gnu-gcc"])
@@ -16,7 +16,7 @@ def build_stacks(cc, *flags):
 
 
 def record_mode(program, mode, rounds=80):
-    return with_user_stack(record("-F", "4000", "--", program, mode, rounds))
+    return with_user_stack(record("-F", "4000", *for_short_tasks(), "--", program, mode, rounds))
 
 
 def has_chain(sample, *chain):

@@ -83,6 +83,16 @@ def need_engine(engine):
         (pytest.fail if must_start else pytest.skip)(f"no {engine} engine here: {refusal}")
 
 
+@functools.cache
+def for_short_tasks():
+    """The options with which the perf engine samples tasks that live for less than a period, if it may."""
+    options = ["--child-cgroup"]
+    with tempfile.TemporaryDirectory() as directory:
+        works = engine_in_use() == "perf" and locus("record", *options, "--", "true", status=None,
+                                                    cwd=directory).returncode == 0
+    return options if works else []
+
+
 def not_on(*engines, because):
     """Skips if the engine in use is one of these."""
     if engine_in_use() in engines:
