@@ -160,9 +160,11 @@ class SummaryText {
     if (counters.unread_scripts > 0) {
       // A few are always caught in the middle of a call, or before their interpreter is known.
       const bool are_many = counters.unread_scripts > summary_.samples / 20;
-      report(fmt::format(
-          "script frames not read in {}{}", count_of(counters.unread_scripts, "sample", "samples"),
-          are_many ? ", whose threads ran on too soon: record as root, or with --engine ptrace" : ""));
+      report(fmt::format("script frames not read in {}{}",
+                         count_of(counters.unread_scripts, "sample", "samples"),
+                         are_many ? ": they had over 1,024, or their threads ran on too soon (record as "
+                                    "root, or with --engine ptrace)"
+                                  : ""));
     }
     if (!summary_.finished) report("the recorder did not close the file, so its end may be missing");
     if (last_label_ != "Losses") report("none");
