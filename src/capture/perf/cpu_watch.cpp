@@ -33,7 +33,9 @@ CpuWatch::CpuWatch(const std::vector<int>& cpus, bool has_whole_cpu_events, uint
 CpuWatch::Watched CpuWatch::watch(int cpu, uint64_t busy_ns) const {
   Watched watched{.busy_ns = busy_ns};
   if (!has_whole_cpu_events_) return watched;
-  if (auto sentinel = open_event(sentinel_attributes(), {}, cpu)) watched.sentinel = std::move(*sentinel);
+  auto sentinel = open_event(sentinel_attributes(), {}, cpu);
+  watched.is_in_transit = !sentinel && sentinel.error().code == ENODEV;
+  if (sentinel) watched.sentinel = std::move(*sentinel);
   return watched;
 }
 
@@ -53,9 +55,9 @@ std::vector<CpuWatch::Arrival> CpuWatch::find_arrivals(bool at_once) {
     const uint64_t uncovered = elapsed - std::min(elapsed, covered);
     const bool has_stopped =
         known.sentinel && uncovered > 20 * kMillisecond && enabled_time(known.sentinel) == enabled_ns;
-    if (!is_new && !has_stopped) continue;
-    arrivals.push_back({cpu, std::min(was_busy, uncovered)});
+    if (!is_new && !has_stopped && !known.is_in_transit) continue;
     known = watch(cpu, busy[cpu]);
+    if (!known.is_in_transit) arrivals.push_back({cpu, std::min(was_busy, uncovered)});
   }
   const uint64_t cost = now_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before;
   next_look_ = now + std::clamp(cost * kLookCostFactor, interval_ns_, 4 * interval_ns_);

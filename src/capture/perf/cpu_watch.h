@@ -26,6 +26,7 @@ class CpuWatch {
     UniqueFd sentinel;  // an event that does nothing, and is turned off with the others
     uint64_t enabled_ns = 0;
     uint64_t busy_ns = 0;
+    bool is_in_transit = false;  // listed as online, but on its way up or down
   };
 
   Watched watch(int cpu, uint64_t busy_ns) const;

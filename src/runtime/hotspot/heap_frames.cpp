@@ -11,6 +11,7 @@ constexpr uint64_t kLinkWords = 2;  // the saved FP and the return address
 // Its frame is on the stack, but the address that leads to it has been replaced, and no table has it.
 BlobPtr mounting_method() {
   static const auto blob = std::make_shared<const Blob>(Blob{
+      .serial = kTagLimit / 8 - 1,  // which no real one reaches
       .kind = BlobKind::method,
       .compiled = {.method = std::make_shared<const JavaMethod>(JavaMethod{
                        .name = "jdk.internal.vm.Continuation.enterSpecial", .file = "Continuation.java"})}});
