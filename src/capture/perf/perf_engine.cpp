@@ -120,6 +120,11 @@ class PerfEngine final : public Engine, private events::Sink {
     is_held_up_ = false;
     rings_.drain(
         [this](const RingSet::Record& record) {
+          // Not sooner, or older records would undo what the pipeline then learns from /proc.
+          if (record.time > gap_ended_at_) {
+            gap_ended_at_ = UINT64_MAX;
+            sink_->on_loss({.suspected = true});
+          }
           is_held_up_ = chains_.is_awaited(record);
           if (!is_held_up_) deliver(record);
           return !is_held_up_;
@@ -171,7 +176,7 @@ class PerfEngine final : public Engine, private events::Sink {
       missed_ns_ += arrival.missed_ns;
       const Result<void> covered = coverage_.cover_cpu(arrival.cpu);
       duplicates_.forget_all();
-      sink_->on_loss({.suspected = true});
+      gap_ended_at_ = now_ns();
       warn_(covered ? "a CPU came online, or the machine resumed; until locus noticed, its time was unsampled"
                     : fmt::format("CPU {} came online, and is not sampled: {}", arrival.cpu,
                                   covered.error().message));
@@ -294,7 +299,8 @@ class PerfEngine final : public Engine, private events::Sink {
   // Those that have called exec and mapped nothing since, with the new name.
   absl::flat_hash_map<int32_t, std::string> in_exec_;
   std::optional<uint64_t> cgroup_time_at_start_;
-  uint64_t missed_ns_ = 0;  // on CPUs without events
+  uint64_t missed_ns_ = 0;              // on CPUs without events
+  uint64_t gap_ended_at_ = UINT64_MAX;  // when such a CPU got them, until the records reach that time
   uint64_t clock_samples_ = 0;
   events::Loss lost_;
   std::optional<CpuTime> final_cpu_time_;
