@@ -61,7 +61,7 @@ StopSignals::Received StopSignals::read() const {
     if (!has_had_it && (is_stop || std::ranges::count(kOnlyPassedOn, signal) > 0)) kill(command_pid_, signal);
   }
   if (received.stop) stop_was_read = true;
-  if (received.child && getpid() == 1) reap_orphans();
+  if (getpid() == 1 && sigismember(&taken_, SIGCHLD) == 1) reap_orphans();
   return received;
 }
 

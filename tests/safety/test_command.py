@@ -39,7 +39,8 @@ def test_as_pid_1_it_outlasts_the_duration_and_exits_as_the_command_does(work, v
 @pytest.mark.parametrize("duration", ["50ms", "100"], ids=["after the recording", "during it"])
 def test_as_pid_1_it_passes_signals_on_and_reaps(work, duration):
     need_namespaces()
-    script = """trap 'echo usr1' USR1; trap 'sleep 1; echo clean; exit 9' TERM; sleep 0.3; (true &); (true &)
+    script = """trap 'echo usr1' USR1; trap 'sleep 1; echo clean; exit 9' TERM; sleep 0.3
+                (true &); (true & exec sleep 0.2)  # one ends after its parent, and one before
                 echo ready
                 while :; do sleep 0.05; done"""
     with background(*AS_INIT, "record", "-d", duration, "--", "sh", "-c", script,

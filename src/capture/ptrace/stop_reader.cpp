@@ -59,7 +59,7 @@ std::optional<StopReader::Stop> StopReader::next(const std::map<int32_t, Tracee>
     if (stop.tid > 0) return stop;
   }
   if (is_crowded && now_ns() < next_sweep_) return std::nullopt;
-  stop.tid = waitpid(-1, &stop.status, kWaitOptions);
+  stop.tid = waitpid(-1, &stop.status, reaps_orphans_ ? kWaitOptions & ~__WNOTHREAD : kWaitOptions);
   // When many stop together, as at an exit, going through all for each would take quadratic time.
   fruitful_sweeps_ = stop.tid > 0 && is_crowded ? fruitful_sweeps_ + 1 : 0;
   if (fruitful_sweeps_ >= kSweepsInBurst) {

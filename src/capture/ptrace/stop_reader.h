@@ -25,6 +25,9 @@ class StopReader {
   std::optional<Stop> next(const std::map<int32_t, Tracee>& tracees);
   // The next call leaves none for later to save time.
   void be_thorough() { next_sweep_ = 0; }
+  // PID 1 inherits processes whose end the tracer has seen already. They become the main thread's children,
+  // but their signal comes here.
+  void reap_orphans() { reaps_orphans_ = true; }
   void expect(int32_t tid);
   // As of the last time that it went through all.
   bool has_tracees() const { return has_tracees_; }
@@ -36,6 +39,7 @@ class StopReader {
   size_t untried_ = 0;             // of those, since the last signal
   std::vector<int32_t> in_burst_;  // still to be asked for
   unsigned fruitful_sweeps_ = 0;
+  bool reaps_orphans_ = false;
   bool owes_sweep_ = false;
   uint64_t next_sweep_ = 0;
   bool has_tracees_ = true;

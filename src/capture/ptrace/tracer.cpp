@@ -59,6 +59,7 @@ Result<void> Tracer::attach(const Target& target) {
   if (target.command != nullptr) {
     command_pid_ = target.command->pid();
     before_exec_ = true;
+    if (getpid() == 1) stops_.reap_orphans();
     earlier_children_ns_ = cpu_time_of_children();
     if (!trace_request(PTRACE_SEIZE, command_pid_, kTraceOptions))
       return Failure(explain_attach_failure(command_pid_, errno, true));

@@ -295,7 +295,8 @@ std::optional<Caller> FrameWalker::leave_routine(Position& at, const Blob& blob)
     }
     // A link register would also point to the last call that the stub has made itself.
     const auto caller = by_shape(at, machine_.frameless);
-    if (returns_to_jvm(caller) && !blob.extent.contains(caller->pc)) return caller;
+    if (returns_to_jvm(caller) && !blob.extent.contains(caller->pc) && may_have_no_frame(at, *caller, blob))
+      return caller;
   }
   if (blob.frame_size != 0) {
     const auto caller = by_shape(at, FrameShape::whole(blob.frame_size));
@@ -308,6 +309,14 @@ std::optional<Caller> FrameWalker::leave_routine(Position& at, const Blob& blob)
     if (const auto caller = by_frame_pointer(at); returns_to_jvm(caller)) return caller;
   }
   return search_for_call(at, blob);
+}
+
+// Scratch space at SP may hold the return address of an earlier call, to another routine of the same blob.
+bool FrameWalker::may_have_no_frame(const Position& at, const Caller& caller, const Blob& blob) {
+  const uint64_t entry = call_before(caller.pc).value_or(0);
+  if (!machine_.frameless.return_slot || entry == 0 || entry == at.pc) return true;
+  if (!blob.extent.contains(entry)) return !blob.name.starts_with("StubRoutines");
+  return machine_.after_prologue(code_around(entry, blob).ahead(), 1) == machine_.frameless;
 }
 
 // The last resort: the nearest word on the stack that is the return address of a call to this very code.

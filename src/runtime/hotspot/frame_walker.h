@@ -71,6 +71,7 @@ class FrameWalker {
   std::optional<Caller> leave_during_call(Position& at, bool sender_sp_is_set);
   std::optional<Caller> leave_stub(Position& at, const Blob& blob, FrameOwner& owner);
   std::optional<Caller> leave_routine(Position& at, const Blob& blob);
+  bool may_have_no_frame(const Position& at, const Caller& caller, const Blob& blob);
   std::optional<Caller> search_for_call(Position& at, const Blob& callee);
 
   std::optional<Caller> by_shape(Position& at, const FrameShape& shape) const;
