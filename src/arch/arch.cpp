@@ -173,6 +173,13 @@ const Arch& native() {
 #endif
 }
 
+std::array<uint64_t, 2> system_call_arguments(const Arch& arch, const Registers& registers) {
+  const auto value = [&](unsigned number) { return registers.has(number) ? registers.values[number] : 0; };
+  if (arch.id == ArchId::x86_64) return {value(5), value(4)};
+  if (arch.id == ArchId::x86_32) return {value(3), value(1)};
+  return {value(0), value(1)};
+}
+
 uint64_t perf_register_mask(const Arch& kernel) {
   uint64_t mask = 0;
   for (size_t slot = 0; slot < kernel.perf_registers.size(); ++slot) {

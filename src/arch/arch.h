@@ -95,6 +95,9 @@ const Arch* from_name(std::string_view name);
 // The architecture that this program was built for.
 const Arch& native();
 
+// The first two arguments of the system call that a thread is in; 0 where the register is unknown.
+std::array<uint64_t, 2> system_call_arguments(const Arch& arch, const Registers& registers);
+
 // The registers to ask a kernel of this architecture for, as perf_event_attr.sample_regs_user.
 uint64_t perf_register_mask(const Arch& kernel);
 // Converts a sample's registers: `abi` is PERF_SAMPLE_REGS_ABI_*, and `values` holds 8 bytes for each

@@ -49,6 +49,8 @@ struct Sampling {
   bool include_idle = false;
   // Also send the time that threads do not run, as one more event after `events`.
   bool off_cpu = false;
+  // With that, also wake-ups and the addresses of locks, as far as the engine can.
+  bool wall = false;
 
   uint32_t off_cpu_event() const { return static_cast<uint32_t>(events.size()); }
   // So few samples that waking for each costs less than looking at every process that starts.

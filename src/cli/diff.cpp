@@ -40,6 +40,7 @@ class DiffCommand : public Command {
          {"-n,--limit", &limit_, "N", "Print N functions; 0 is all (default: 20 as text, all as JSON)"},
          {"-o,--output", &output_, "OUT.html", "Also write a differential flame graph"}});
     filter_.add_options(options);
+    options.push_back(filter_.cut_waits());
     return options;
   }
 
@@ -116,6 +117,7 @@ class DiffCommand : public Command {
       if (loaded->summary.samples == 0)
         return fail("{} has no samples: record for longer, or at a higher rate (-F)", each.path);
       warn_of_gaps(each.path, loaded->summary);
+      tell_of_idle_threads(loaded->summary.idle);
       each.recordings = loaded->profile.recordings.size();
       LOCUS_TRY(collector.add(loaded->profile));
     }

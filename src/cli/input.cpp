@@ -10,7 +10,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "output/layout.h"
-#include "query/dispatch.h"
+#include "output/summary.h"
 #include "record/import.h"
 #include "symbolize/late_names.h"
 
@@ -86,9 +86,8 @@ Result<store::Loaded> ProfileInput::load(const std::vector<std::string>& inputs,
     return fail("there is no {} here: make one with 'locus record -- COMMAND', or name a file{}",
                 kDefaultProfile, access("perf.data", R_OK) == 0 ? ", such as perf.data" : "");
   }
-  return store::load({inputs, filter.filter(), filter.drops_inlined_frames(), joins_parts_, std::move(sums),
-                      filter.hides_dispatch_frames()},
-                     *window_, converters(), print_warning);
+  return store::load({inputs, filter.filter(), filter.shape(), joins_parts_, std::move(sums)}, *window_,
+                     converters(), print_warning);
 }
 
 Result<profile::Profile> ProfileInput::load(const std::vector<std::string>& inputs) {
@@ -117,7 +116,9 @@ void FilterOptions::add_options(std::vector<Option>& options) {
        {"--container", &filter_.containers, "ID", "Only this container"},
        {"--label", &labels_, "KEY=VALUE", "Only recordings with this label"},
        {"--cpu", &cpus_, "CPU[,CPU...]", "Only these CPUs"},
-       {"-e,--event", &filter_.events, "EVENT", "Only this event"},
+       {"-e,--event", &filter_.events, "EVENT", "Only this event; 'wall' is running and waiting as one"},
+       {"--idle-threads", &filter_.keeps_idle_threads, "",
+        "In wall time, keep the threads that only wait for work"},
        {"--image", &filter_.images, "IMAGE",
         "Only samples taken in this image: a path, file name or build ID"},
        {"--focus", &filter_.functions, "FUNCTION", "Only samples with this function in their stack"},
@@ -146,11 +147,20 @@ Result<void> FilterOptions::parse() {
   return {};
 }
 
-Result<void> FilterOptions::apply(profile::Profile& profile) const {
-  LOCUS_TRY(query::apply_filter(profile, filter_));
-  if (no_inline_) query::drop_inlined_frames(profile);
-  if (hides_dispatch_frames()) query::hide_dispatch_frames(profile, profile.samples);
-  return {};
+Option FilterOptions::cut_waits() {
+  cuts_waits_ = true;
+  return {"--wait-frames", &wait_frames_, "",
+          "Keep the library and kernel frames under the call that waited"};
+}
+
+Result<query::IdleThreads> FilterOptions::apply(profile::Profile& profile) const {
+  LOCUS_ASSIGN(const query::IdleThreads idle, query::apply_filter(profile, filter_));
+  query::reshape(profile, shape());
+  return idle;
+}
+
+void tell_of_idle_threads(const query::IdleThreads& idle) {
+  if (idle.count > 0) print_message(output::describe_idle_threads(idle));
 }
 
 Result<profile::Label> parse_label(const std::string& text) {

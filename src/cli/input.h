@@ -49,10 +49,13 @@ class FilterOptions {
   void add_options(std::vector<Option>& options);
   // Call it before loading, so that wrong usage shows at once.
   Result<void> parse();
-  Result<void> apply(profile::Profile& profile) const;
+  Result<query::IdleThreads> apply(profile::Profile& profile) const;
   const query::Filter& filter() const { return filter_; }
-  bool drops_inlined_frames() const { return no_inline_; }
-  bool hides_dispatch_frames() const { return !interpreter_frames_; }
+  query::Filter& filter() { return filter_; }
+  query::Shape shape() const { return {no_inline_, !interpreter_frames_, cuts_waits_ && !wait_frames_}; }
+  // For an output that ranks functions. It adds the option that undoes this.
+  Option cut_waits();
+  void keep_wait_frames() { wait_frames_ = true; }
   // For an output that has every frame.
   FilterOptions& keep_dispatch_frames() {
     interpreter_frames_ = true;
@@ -69,7 +72,12 @@ class FilterOptions {
   std::string to_;
   bool no_inline_ = false;
   bool interpreter_frames_ = false;
+  bool cuts_waits_ = false;
+  bool wait_frames_ = false;
 };
+
+// For an output with no summary of its own.
+void tell_of_idle_threads(const query::IdleThreads& idle);
 
 // From "KEY=VALUE".
 Result<profile::Label> parse_label(const std::string& text);

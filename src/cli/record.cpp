@@ -85,6 +85,8 @@ class RecordCommand final : public Command {
              {"--embed", &options_.embed, "", "Store the sampled functions' code and source, for annotate"},
              {"--off-cpu", &options_.sampling.off_cpu, "",
               "Also record the time that threads wait, as the event off-cpu"},
+             {"--wall", &options_.sampling.wall, "",
+              "As --off-cpu, with who ended each wait and the addresses of locks"},
          },
          sampling_.options()});
   }
@@ -96,6 +98,7 @@ class RecordCommand final : public Command {
     if (!delay_.empty()) {
       LOCUS_ASSIGN(options_.delay_ns, option_value("--delay", parse_duration(delay_)));
     }
+    options_.sampling.off_cpu |= options_.sampling.wall;
     LOCUS_TRY(read_rotation());
     LOCUS_TRY(read_labels());
     LiveCount live_count;
@@ -157,6 +160,7 @@ const Registration kRecordCommand({
   locus record -p 1234 -d 30                 a running process, for 30 seconds
   locus record --container 3f2a9c -d 1m      a container
   sudo locus record -a -- make               the whole system, while make runs
+  sudo locus record --wall -- ./program      where the wall time goes, and whose fault it is
   locus record -e cycles:u -e page-faults -- ./program
   sudo locus record -a -F 19 --rotate 1m --keep 7d -o profiles    always on
 

@@ -5,6 +5,8 @@
 
 #include "base/text.h"
 #include "cli/input.h"
+#include "output/report/process_tree.h"
+#include "query/waits.h"
 
 namespace locus::cli {
 namespace {
@@ -28,9 +30,14 @@ class ReportCommand : public Command {
   std::vector<Option> options() override {
     std::vector<Option> options = {
         {"--by", &by_, "KEY[,KEY...]",
-         "function, image, line, address, comm, process, thread, cpu, container, host, label or label:KEY"},
+         "function, image, line, address, comm, process, thread, cpu, container, host, label, label:KEY, "
+         "wait, lock or waker"},
         {"--tree", &tree_, "", "Show the call tree, from the roots down"},
         {"--callers", &options_.function, "FUNCTION", "Show the callers of a function, from the inside out"},
+        {"--critical-path", &critical_path_, "",
+         "Show the work and waits that decided the length of the run, or of --tid, -p or --to"},
+        {"--process-tree", &process_tree_, "",
+         "Show each process under its parent, with its start, wall time and CPU time"},
         {"--sort", &sort_, "SHARE", "What to order a flat report by", {"self", "total"}},
         {"--spread", &options_.spread, "", "Add each row's minimum, mean and maximum across the recordings"},
         {"-n,--limit", &limit_, "ROWS", "Show at most this many rows for each event; 0 shows all (text: 40)"},
@@ -40,6 +47,7 @@ class ReportCommand : public Command {
          "Fit text into this width; 0 cuts nothing (default: the terminal's)"}};
     input_.add_options(options);
     filter_.add_options(options);
+    options.push_back(filter_.cut_waits());
     return options;
   }
 
@@ -48,15 +56,19 @@ class ReportCommand : public Command {
     LOCUS_TRY(choose_limits());
     LOCUS_TRY(filter_.parse());
     if (options_.spread) input_.keep_parts_apart();
-    const store::Sums sums{
-        .keys = options_.keys,
-        .stacks = options_.view == View::flat ? store::Sums::Stacks::totals : store::Sums::Stacks::whole,
-        .by_recording = options_.spread};
-    LOCUS_ASSIGN(const store::Loaded loaded, input_.load(input_.paths(), filter_, sums));
-    const auto& [profile, summary, callers] = loaded;
+    if (process_tree_) return report_process_tree();
+    std::vector<query::PathStep> path;
+    LOCUS_ASSIGN(store::Loaded loaded,
+                 critical_path_ ? load_critical_path(path) : input_.load(input_.paths(), filter_, sums()));
+    auto& [profile, summary, callers] = loaded;
+    const auto wall = query::find_wall_shares(profile, critical_path_ || !filter_.filter().events.empty());
+    if (has_wait_key())
+      LOCUS_TRY(query::keep_waits(profile, std::ranges::count(options_.keys, query::Key::lock) > 0));
     const query::Symbols symbols(profile);
     query::Grouping grouping(profile, symbols, options_.keys, query::label_keys_in(by_));
-    LOCUS_ASSIGN(const output::Report report, output::make_report(grouping, options_, summary, callers));
+    LOCUS_ASSIGN(output::Report report, output::make_report(grouping, options_, summary, callers));
+    report.wall = wall;
+    report.critical_path = std::move(path);
     if (summary.samples == 0 && format_ != "text") print_warning("the profile has no samples");
     LOCUS_TRY(output::write_output("-", [&](output::Sink& out) -> Result<void> {
       if (format_ == "text") output::write_report_text(report, out);
@@ -68,11 +80,49 @@ class ReportCommand : public Command {
   }
 
  private:
+  bool has_wait_key() const { return std::ranges::any_of(options_.keys, query::describes_wait); }
+
+  // Sums have no waits.
+  std::optional<store::Sums> sums() const {
+    if (has_wait_key()) return std::nullopt;
+    using enum store::Sums::Stacks;
+    return store::Sums{.keys = options_.keys,
+                       .stacks = options_.view == View::flat ? totals : whole,
+                       .by_recording = options_.spread};
+  }
+
+  // The path leads through all threads, so those of the filter only say where it ends.
+  Result<store::Loaded> load_critical_path(std::vector<query::PathStep>& path) {
+    query::Filter& filter = filter_.filter();
+    FilterOptions everything;
+    everything.keep_dispatch_frames().filter().labels = filter.labels;
+    LOCUS_ASSIGN(store::Loaded loaded, input_.load(input_.paths(), everything));
+    LOCUS_ASSIGN(path, query::keep_critical_path(loaded.profile, filter));
+    filter = {.cpus = filter.cpus, .images = filter.images, .functions = filter.functions};
+    LOCUS_TRY(filter_.apply(loaded.profile));
+    return loaded;
+  }
+
+  Result<int> report_process_tree() {
+    LOCUS_ASSIGN(const store::Loaded loaded, input_.load(input_.paths(), filter_));
+    LOCUS_TRY(output::write_output("-", [&](output::Sink& out) -> Result<void> {
+      output::write_process_tree(loaded.profile, loaded.summary, options_, format_, out);
+      return {};
+    }));
+    return 0;
+  }
+
   Result<void> choose_view() {
     using query::Key;
     LOCUS_ASSIGN(options_.keys, option_value("--by", query::parse_keys(by_)));
     options_.by_total = sort_ == "total";
     if (tree_ && !options_.function.empty()) return usage_error("give --tree or --callers, not both");
+    if (process_tree_ &&
+        (tree_ || critical_path_ || options_.spread || !options_.function.empty() || by_ != "function"))
+      return usage_error(
+          "--process-tree takes none of --by, --tree, --callers, --spread and --critical-path");
+    if (critical_path_ && options_.spread) return usage_error("give --critical-path or --spread, not both");
+    if (!options_.function.empty()) filter_.keep_wait_frames();
     options_.view = tree_ ? View::tree : options_.function.empty() ? View::flat : View::callers;
     if (options_.view == View::flat) return {};
     if (options_.spread) return usage_error("--spread is for flat reports, not for --tree or --callers");
@@ -101,7 +151,7 @@ class ReportCommand : public Command {
     if (!min_percent_.empty()) {
       LOCUS_ASSIGN(options_.min_percent, parse_percent(min_percent_));
     }
-    if (format_ != "text" || !limit_.empty() || !min_percent_.empty()) return {};
+    if (format_ != "text" || process_tree_ || !limit_.empty() || !min_percent_.empty()) return {};
     if (options_.view == View::flat) options_.max_rows = kDefaultTextRows;
     if (options_.view != View::flat) options_.min_percent = kDefaultTreePercent;
     return {};
@@ -117,6 +167,8 @@ class ReportCommand : public Command {
   std::string min_percent_;
   std::string width_;
   bool tree_ = false;
+  bool critical_path_ = false;
+  bool process_tree_ = false;
 };
 
 const Registration kReport({"report", 20, "Show where the samples fell", R"(Examples:
@@ -125,6 +177,9 @@ const Registration kReport({"report", 20, "Show where the samples fell", R"(Exam
   locus report --callers memcpy           who calls memcpy
   locus report --by line --focus parse    the hottest lines under parse()
   locus report --by comm,function --from 2 --to 5
+  locus report -e wall                    running and waiting together, after 'record --wall'
+  locus report --by lock                  each lock, who waited for it, and who released it
+  locus report --critical-path            what the run's length was spent on
   locus report rank-*.locus --spread      each function's minimum, mean and maximum
   locus report profiles/ --since 03:12 --until 03:13    one minute of a rotating recording
 

@@ -11,6 +11,7 @@
 
 #include "base/text.h"
 #include "cli/input.h"
+#include "query/waits.h"
 
 namespace locus::cli {
 namespace {
@@ -59,6 +60,7 @@ class ViewCommand : public Command {
         {"--no-source", &no_source_, "", "Leave out the text of the sampled source lines"}};
     input_.add_options(options);
     filter_.add_options(options);
+    options.push_back(filter_.cut_waits());
     return options;
   }
 
@@ -69,7 +71,10 @@ class ViewCommand : public Command {
     LOCUS_ASSIGN(profile::Profile profile, input_.load());
     output::ViewOptions options = {.title = profile.recordings.front().target, .with_source = !no_source_};
     LOCUS_ASSIGN(options.quality, output::describe_quality(profile));
-    LOCUS_TRY(filter_.apply(profile));
+    // The page offers wall time beside the recorded events.
+    if (filter_.filter().events.empty() && query::has_waits(profile))
+      filter_.filter().events = {"*", std::string(query::kWallEvent)};
+    LOCUS_ASSIGN(options.idle, filter_.apply(profile));
     if (profile.samples.empty())
       print_warning("the profile has no samples: record for longer, or at a higher rate (-F)");
     const query::Symbols symbols(profile);

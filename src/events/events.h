@@ -23,6 +23,15 @@ struct Origin {
 
 inline constexpr uint32_t kUnknownCpu = UINT32_MAX;
 
+// A wait that an engine tells of only at its end.
+struct EndedWait {
+  uint64_t since = 0;
+  uint64_t length = 0;
+  // From when it only lacked a CPU; 0 if unknown.
+  uint64_t runnable_since = 0;
+  bool is_first = false;  // of a new task
+};
+
 struct Sample : Origin {
   uint32_t event = 0;  // index into the recording's events
   uint32_t cpu = kUnknownCpu;
@@ -51,6 +60,16 @@ struct Sample : Origin {
   // The thread stops running here, under this stack. The period is the time until its Resume, its
   // next such sample, its exit, or the end of the recording.
   bool begins_wait = false;
+  // With that: the wait began a while ago, and its end will come as `ended_wait`.
+  bool is_announced_late = false;
+  // The thread runs again, under this stack. The period is more than the length if others were left out.
+  std::optional<EndedWait> ended_wait;
+  // Those of the system call that it waits in, if `registers` lack them.
+  std::array<uint64_t, 2> call_arguments{};
+
+  // If set, this is no sample of an event, but the stack that wakes that thread.
+  int32_t woken_tid = 0;
+  bool is_outsider = false;  // a waker that is known not to be of the target
 };
 
 // Tells files apart for as long as they exist. All zero for memory with no file, or if unknown.

@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "host/event_pfm.h"
 #include "host/event_sysfs.h"
+#include "host/tracefs.h"
 
 namespace locus::host {
 namespace {
@@ -107,7 +108,12 @@ Result<std::string> tracepoint_directory(const EventSources& sources) {
     if (listed) return root + "/events";
     denied |= listed.error().code == EACCES;
   }
-  if (denied) return fail("tracepoints need root: this user may not read tracefs");
+  if (sources.may_open_tracefs) {
+    static const Result<UniqueFd> own_mount = open_tracefs();
+    if (own_mount) return fmt::format("/proc/self/fd/{}/events", own_mount->get());
+    denied |= own_mount.error().code == EPERM;
+  }
+  if (denied) return fail("tracepoints need root: this user may neither read tracefs nor mount it");
   return fail("tracepoints need tracefs: mount -t tracefs tracefs /sys/kernel/tracing");
 }
 

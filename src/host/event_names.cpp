@@ -119,6 +119,12 @@ Result<EventSpecs> find_events(const std::string& name, const EventSources& sour
   LOCUS_ASSIGN(EventSpecs events, find_sysfs_events(name, sources.devices));
   if (!events.empty()) return events;
   LOCUS_ASSIGN(std::optional<EventSpec> event, find_pfm_event(name));
+  // libpfm4's names are in capitals, or have "::".
+  if (!event && name.find(':') != std::string::npos && name.find("::") == std::string::npos &&
+      std::islower(static_cast<unsigned char>(name[0])) != 0) {
+    if (const auto directory = tracepoint_directory(sources); !directory)
+      return fail("cannot look up the event '{}': {}", name, directory.error().message);
+  }
   if (!event) return unknown_event(name, sources);
   read_pmu_cpus(sources.devices, *event);
   return alone(std::move(*event));

@@ -44,6 +44,8 @@ struct EventSpec {
 struct EventSources {
   std::string devices = "/sys/bus/event_source/devices";
   std::vector<std::string> tracing = {"/sys/kernel/tracing", "/sys/kernel/debug/tracing"};
+  // If it is in neither place, tracefs is opened with no mount point.
+  bool may_open_tracefs = true;
 };
 
 // Each argument may list several, as in "cycles:u,page-faults" or "{cycles,instructions}:u".

@@ -77,6 +77,11 @@ std::string elide(std::string_view text, size_t width) {
   return std::string(text.substr(0, fitting_prefix(text, head))).append(kEllipsis).append(tail);
 }
 
+std::string cut_end(std::string_view text, size_t width) {
+  if (display_width(text) <= width || width == 0) return elide(text, width);
+  return std::string(text.substr(0, fitting_prefix(text, width - 1))).append(kEllipsis);
+}
+
 std::string shorten_function(std::string_view name, size_t width) {
   std::string text(name);
   if (display_width(text) > width) text = collapse(text, '<', '>');
@@ -151,8 +156,9 @@ void TextTable::write(Sink& out, size_t width) const {
     for (size_t i = 0; i < widths.size(); ++i) {
       const bool is_last = i + 1 == widths.size();
       const size_t room = widths[i] - (is_last ? std::min(widths[i], display_width(row.lead)) : 0);
-      const std::string cell =
-          styles_[i] == Style::function ? shorten_function(row.cells[i], room) : elide(row.cells[i], room);
+      const std::string cell = styles_[i] == Style::function ? shorten_function(row.cells[i], room)
+                               : styles_[i] == Style::chain  ? cut_end(row.cells[i], room)
+                                                             : elide(row.cells[i], room);
       if (is_last) line += row.lead;
       const size_t padding = room - display_width(cell);
       if (styles_[i] == Style::number) line.append(padding, ' ');

@@ -14,6 +14,8 @@ inline constexpr size_t kNoWidthLimit = SIZE_MAX / 2;
 size_t display_width(std::string_view text);
 // Cuts the middle out of text that is too wide.
 std::string elide(std::string_view text, size_t width);
+// The same, but the end goes.
+std::string cut_end(std::string_view text, size_t width);
 // The same, but template arguments and parameters go first.
 std::string shorten_function(std::string_view name, size_t width);
 // Writes `text` in lines that break at spaces; those after the first are indented as far as `lead` is long.
@@ -26,7 +28,8 @@ std::string count_of(uint64_t count, std::string_view one, std::string_view many
 
 class TextTable {
  public:
-  enum class Style { number, text, function };
+  // A chain of callers loses its end where other text loses its middle.
+  enum class Style { number, text, function, chain };
 
   void add_column(std::string title, Style style);
   // Makes the cells printable. `lead` goes before the last one, and is never cut.

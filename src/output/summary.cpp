@@ -44,6 +44,7 @@ class SummaryText {
     losses();
     for (const query::EventSummary& event : summary_.events) stacks(event, in_full);
     for (const query::EventSummary& event : summary_.events) names(event, in_full);
+    if (summary_.idle.count > 0) line("Idle", describe_idle_threads(summary_.idle));
     for (const std::string& note : summary_.notes) {
       std::string_view label = "Note";
       for (const std::string_view part : split(note, '\n')) line(std::exchange(label, ""), std::string(part));
@@ -341,11 +342,18 @@ void write_summary_members(const Profile& profile, const Summary& summary, JsonW
   write_counters(summary.counters, summary.finished, json);
   write_stack_ends("stacks", summary.pooled, &query::Amount::samples, json);
   write_stack_problems(summary.pooled, false, json);
+  json.key("idle_threads").number(summary.idle.count).key("idle_ns").number(summary.idle.time_ns);
   json.key("events").begin_array();
   for (const query::EventSummary& event : summary.events) write_event(event, json);
   json.end_array().key("notes").texts(summary.notes).key("recordings").begin_array();
   for (const profile::Recording& recording : profile.recordings) write_recording(recording, json);
   json.end_array();
+}
+
+std::string describe_idle_threads(const query::IdleThreads& idle) {
+  return fmt::format("left out {} for work ({}); --idle-threads includes {}",
+                     count_of(idle.count, "thread that only waits", "threads that only wait"),
+                     format_duration(idle.time_ns), idle.count == 1 ? "it" : "them");
 }
 
 void write_info_text(const Profile& profile, const Summary& summary, size_t width, Sink& out) {

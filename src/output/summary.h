@@ -11,6 +11,8 @@ void write_summary(const profile::Profile& profile, const query::Summary& summar
 // The members of an open object.
 void write_summary_members(const profile::Profile& profile, const query::Summary& summary, JsonWriter& json);
 
+std::string describe_idle_threads(const query::IdleThreads& idle);
+
 void write_info_text(const profile::Profile& profile, const query::Summary& summary, size_t width, Sink& out);
 void write_info_json(const profile::Profile& profile, const query::Summary& summary, Sink& out);
 

@@ -54,6 +54,14 @@ enum class TableKind : uint8_t {
 inline constexpr std::string_view kFirstLanguage = "java";
 inline constexpr uint64_t kManagedInOtherLanguage = 6;
 
+inline constexpr std::string_view kWaitEvent = "off-cpu";
+// The attributes of a wait.
+inline constexpr std::string_view kLengthKey = "length";
+inline constexpr std::string_view kRunnableKey = "runnable";
+inline constexpr std::string_view kFutexKey = "futex";
+inline constexpr std::string_view kSymbolKey = "symbol";
+inline constexpr std::string_view kFirstKey = "first";
+
 // Whether an event's samples are intervals. The first release did not say.
 enum class StoredShape : uint8_t { unstated = 0, points = 1, intervals = 2 };
 

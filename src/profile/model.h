@@ -220,6 +220,37 @@ struct NamedAttribute {
   std::variant<uint64_t, std::string> value;
 };
 
+enum class WaitReason : uint8_t {
+  cpu,
+  lock,
+  condition,
+  sleep,
+  disk,
+  network,
+  pipe,
+  poll,
+  child,
+  page_fault,
+  other
+};
+enum class WakerKind : uint8_t { unknown, thread, timer, interrupt, kernel, outside };
+
+// Not stored: query/waits.h works it out from a wait's stacks and attributes.
+struct Wait {
+  WaitReason reason = WaitReason::other;
+  // For a thread, the second stack and thread are the waker's. An interrupt has just its own frames.
+  WakerKind waker = WakerKind::unknown;
+  bool is_first = false;      // of a new task, whose waker is its parent
+  bool is_continued = false;  // it timed out, and the thread went on waiting for the same lock
+  uint64_t length_ns = 0;
+  std::optional<uint64_t> runnable_ns;  // its last part, in which the thread only lacked a CPU
+  uint64_t object = 0;                  // the futex, if it is part of the lock or condition
+  StringId object_name = 0;
+  // The stacks from the program's own call outwards.
+  StackId call = kNone;
+  StackId waker_call = kNone;
+};
+
 // What only some samples have. Several samples may share one.
 struct SampleDetails {
   // Its part of Profile::attributes.
@@ -228,6 +259,7 @@ struct SampleDetails {
   // Another stack that explains the sample, such as that of the thread that ended a wait.
   StackId second_stack = kNone;
   ThreadId second_thread = kNone;
+  std::optional<Wait> wait;
 };
 
 struct Sample {

@@ -158,7 +158,7 @@ bool TableDecoder::events() {
     event.unit = is_time ? Unit::nanoseconds : is_bytes ? Unit::bytes : Unit::count;
     const StoredShape shape = known_or(shapes.number(), StoredShape::intervals, StoredShape::points);
     // In files that do not state it, only this event has intervals.
-    event.is_interval = is_time && (shape == StoredShape::unstated ? event.name == "off-cpu"
+    event.is_interval = is_time && (shape == StoredShape::unstated ? event.name == kWaitEvent
                                                                    : shape == StoredShape::intervals);
     if (!columns_ok() || profile_.events.size() > UINT16_MAX) return false;
     profile_.events.push_back(std::move(event));

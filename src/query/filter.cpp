@@ -6,9 +6,11 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "query/dispatch.h"
 #include "query/labels.h"
 #include "query/metric.h"
 #include "query/symbols.h"
+#include "query/waits.h"
 
 namespace locus::query {
 namespace {
@@ -134,6 +136,13 @@ void SampleFilter::keep_labels(Profile& part) {
   }
 }
 
+// A thread that is asked for by its name or its work is never taken for idle.
+void SampleFilter::add_wall(Profile& part) {
+  const bool keeps_idle = filter_.keeps_idle_threads || !filter_.tids.empty() || !filter_.comms.empty() ||
+                          !filter_.functions.empty();
+  idle_threads_ += add_wall_event(part, keeps_idle, filter_.pids);
+}
+
 // An ordinary user's "cpu-clock" may have been recorded as "cpu-clock:u". That passes unless some profile
 // has the exact name.
 void SampleFilter::keep_events(Profile& part) {
@@ -209,6 +218,7 @@ void SampleFilter::keep_time(Profile& part, std::span<const uint64_t> shifts) {
 
 void SampleFilter::apply(Profile& part, std::span<const uint64_t> shifts) {
   next_outcome_ = 0;
+  if (std::ranges::count(filter_.events, kWallEvent) > 0) add_wall(part);
   if (!filter_.events.empty()) keep_events(part);
   keep_labels(part);
   keep_tasks(part);
@@ -232,6 +242,7 @@ bool SampleFilter::may_pass(const profile::Recording& recording, uint64_t end_ns
 
 void SampleFilter::restart() {
   outcomes_.clear();
+  idle_threads_ = {};
   kept_inexact_event_ = false;
   needs_restart_ = false;
 }
@@ -246,6 +257,8 @@ Result<void> SampleFilter::check() const {
     if (outcome.kept > 0) continue;
     if (outcome.what == kFunction)
       return fail("'{}' is in no stack that the other filters leave", filter_.functions.front());
+    if (outcome.what == "event" && std::ranges::count(filter_.events, kWallEvent) > 0)
+      return fail("wall time needs waits, and this profile has none\nRecord with --wall");
     if (outcome.what == kTime) {
       return fail("no sample matches the time filter; there are samples from {} to {}",
                   format_duration(first_ns_), format_duration(last_ns_));
@@ -256,13 +269,17 @@ Result<void> SampleFilter::check() const {
   return {};
 }
 
-Result<void> apply_filter(Profile& profile, const Filter& filter) {
+Result<IdleThreads> apply_filter(Profile& profile, const Filter& filter) {
   SampleFilter sample_filter(filter);
   sample_filter.apply(profile);
-  return sample_filter.check();
+  LOCUS_TRY(sample_filter.check());
+  return sample_filter.idle_threads();
 }
 
-void drop_inlined_frames(Profile& profile) {
+void reshape(Profile& profile, const Shape& shape) {
+  if (shape.cuts_waits) cut_waits(profile);
+  if (shape.hides_dispatch_frames) hide_dispatch_frames(profile, profile.samples);
+  if (!shape.drops_inlined_frames) return;
   for (profile::Location& location : profile.locations) {
     if (location.frame_count <= 1) continue;
     location.first_frame += location.frame_count - 1;

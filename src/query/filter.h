@@ -5,6 +5,7 @@
 
 #include "base/result.h"
 #include "query/symbols.h"
+#include "query/wall.h"
 
 namespace locus::query {
 
@@ -22,6 +23,7 @@ struct Filter {
   std::vector<std::string> functions;  // anywhere in the stack, as Symbols::find() takes them
   uint64_t from_ns = 0;
   uint64_t to_ns = profile::kForever;  // exclusive
+  bool keeps_idle_threads = false;     // in the event "wall"
 
   bool has_time_range() const { return from_ns > 0 || to_ns != profile::kForever; }
 };
@@ -36,6 +38,8 @@ class SampleFilter {
   void apply(profile::Profile& part, std::span<const uint64_t> shifts = {});
   // False if nothing in the recording can pass. It lasts until `end_ns` at most, on its own clock.
   bool may_pass(const profile::Recording& recording, uint64_t end_ns, uint64_t shift_ns) const;
+
+  const IdleThreads& idle_threads() const { return idle_threads_; }
 
   // True if a later part had a better match for a name than one that was used before. The caller then
   // applies the filter to all parts again, after restart().
@@ -64,6 +68,7 @@ class SampleFilter {
   void keep(profile::Profile& part, std::string_view what, PropertyOf property_of,
             const std::function<bool(uint32_t)>& accepts,
             const std::function<std::string(uint32_t)>& label_of);
+  void add_wall(profile::Profile& part);
   void keep_events(profile::Profile& part);
   void keep_labels(profile::Profile& part);
   void keep_tasks(profile::Profile& part);
@@ -75,6 +80,7 @@ class SampleFilter {
   std::vector<Outcome> outcomes_;  // in the order in which the conditions are applied
   size_t next_outcome_ = 0;
   std::vector<Focus> focuses_;
+  IdleThreads idle_threads_;
   bool has_exact_event_ = false;
   bool kept_inexact_event_ = false;
   bool needs_restart_ = false;
@@ -83,9 +89,17 @@ class SampleFilter {
 };
 
 // The same for one profile.
-Result<void> apply_filter(profile::Profile& profile, const Filter& filter);
+Result<IdleThreads> apply_filter(profile::Profile& profile, const Filter& filter);
 
-// Gives each location only its outermost function, with the line of the outermost inlined call.
-void drop_inlined_frames(profile::Profile& profile);
+// What becomes of the stacks of the samples that are kept.
+struct Shape {
+  // Each location gets only its outermost function, with the line of the outermost inlined call.
+  bool drops_inlined_frames = false;
+  bool hides_dispatch_frames = false;
+  // A wait's stack ends at the program's own call.
+  bool cuts_waits = false;
+};
+
+void reshape(profile::Profile& profile, const Shape& shape);
 
 }  // namespace locus::query

@@ -34,7 +34,12 @@ std::vector<std::string> label_keys_in(std::string_view list) {
 
 Grouping::Grouping(const profile::Profile& profile, const Symbols& symbols, std::vector<Key> keys,
                    const std::vector<std::string>& label_keys)
-    : profile_(profile), symbols_(symbols), keys_(std::move(keys)), by_cpu_(has(Key::cpu)) {
+    : profile_(profile),
+      symbols_(symbols),
+      keys_(std::move(keys)),
+      by_cpu_(has(Key::cpu)),
+      by_wait_(std::ranges::any_of(keys_, describes_wait)),
+      wait_labels_(profile, symbols) {
   for (const profile::Recording& recording : profile.recordings)
     labels_.push_back(describe_labels(recording, label_keys));
   group_frames();
@@ -106,9 +111,13 @@ void Grouping::group_threads() {
 
 uint32_t Grouping::task_of(const profile::Sample& sample) {
   const uint32_t task = task_of_thread_[sample.thread];
-  if (!by_cpu_) return task;
-  const auto [entry, is_new] = task_on_cpu_.try_emplace({task, sample.cpu}, tasks_.size());
-  if (is_new) tasks_.push_back({tasks_[task].thread, sample.cpu});
+  if (!by_cpu_ && !by_wait_) return task;
+  const uint32_t cpu = by_cpu_ ? sample.cpu : profile::kNone;
+  const auto [entry, is_new] = task_of_sample_.try_emplace(
+      {task, cpu, has(Key::wait) ? wait_labels_.reason(sample) : "",
+       has(Key::lock) ? wait_labels_.lock(sample) : "", has(Key::waker) ? wait_labels_.waker(sample) : ""},
+      tasks_.size());
+  if (is_new) tasks_.push_back({tasks_[task].thread, cpu, by_wait_ ? &sample : nullptr});
   return entry->second;
 }
 

@@ -6,7 +6,7 @@
 
 #include <array>
 
-#include "query/symbols.h"
+#include "query/wait_labels.h"
 
 namespace locus::query {
 
@@ -21,13 +21,18 @@ enum class Key : uint8_t {
   cpu,
   container,
   host,
-  label
+  label,
+  wait,
+  lock,
+  waker
 };
 
-inline constexpr std::array<std::string_view, 11> kKeyNames = {
-    "function", "image", "line", "address", "comm", "process", "thread", "cpu", "container", "host", "label"};
+inline constexpr std::array<std::string_view, 14> kKeyNames = {
+    "function", "image",     "line", "address", "comm", "process", "thread",
+    "cpu",      "container", "host", "label",   "wait", "lock",    "waker"};
 
 constexpr bool describes_frame(Key key) { return key <= Key::address; }
+constexpr bool describes_wait(Key key) { return key >= Key::wait; }
 // From "comm,function".
 Result<std::vector<Key>> parse_keys(std::string_view list);
 // "env" and "zone" from "label:env,comm,label:zone".
@@ -45,6 +50,7 @@ struct FrameGroup {
 struct TaskGroup {
   profile::ThreadId thread = 0;
   uint32_t cpu = profile::kNone;
+  const profile::Sample* example = nullptr;  // set only with a key that describes waits
 };
 
 // Holds references to the profile and its symbols.
@@ -60,6 +66,8 @@ class Grouping {
   bool has(Key key) const;
   bool has_frame_key() const;
   bool has_task_key() const;
+  bool has_wait_key() const { return by_wait_; }
+  const WaitLabels& wait_labels() const { return wait_labels_; }
 
   // The group of each frame at a location, innermost first. Without a frame key there is only kNowhere.
   std::span<const uint32_t> frames_at(profile::LocationId location) const {
@@ -80,13 +88,18 @@ class Grouping {
   const Symbols& symbols_;
   std::vector<Key> keys_;
   bool by_cpu_;
+  bool by_wait_;
+  WaitLabels wait_labels_;
   std::vector<std::string> labels_;  // by recording
   std::vector<FrameGroup> frames_;
   std::vector<uint32_t> frame_ids_;
   std::vector<size_t> first_;
   std::vector<TaskGroup> tasks_;
-  std::vector<uint32_t> task_of_thread_;  // leaving the CPU aside
-  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint32_t> task_on_cpu_;
+  std::vector<uint32_t> task_of_thread_;  // leaving CPUs and waits aside
+  // By that, the CPU, and the labels of the reason, the lock and the waker.
+  absl::flat_hash_map<std::tuple<uint32_t, uint32_t, std::string_view, std::string_view, std::string_view>,
+                      uint32_t>
+      task_of_sample_;
 };
 
 }  // namespace locus::query

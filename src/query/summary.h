@@ -9,6 +9,7 @@
 
 #include "query/diagnosis.h"
 #include "query/metric.h"
+#include "query/wall.h"
 
 namespace locus::query {
 
@@ -57,6 +58,7 @@ struct Summary {
   // With samples.
   uint64_t processes = 0;
   uint64_t threads = 0;
+  IdleThreads idle;  // that the event "wall" leaves out
   std::vector<std::string> notes;
 };
 

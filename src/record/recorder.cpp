@@ -11,6 +11,7 @@
 #include "host/machine.h"
 #include "process/cgroups.h"
 #include "process/proc_fs.h"
+#include "profile/format.h"
 #include "record/engines.h"
 #include "record/files/file_series.h"
 #include "record/files/output_name.h"
@@ -52,8 +53,10 @@ ProfileHead describe_recording(const RecordOptions& options, const capture::Engi
                            event.is_clock() ? profile::Unit::nanoseconds : profile::Unit::count});
   }
   if (sampling.off_cpu)
-    head.events.push_back(
-        {.name = "off-cpu", .period = 1, .unit = profile::Unit::nanoseconds, .is_interval = true});
+    head.events.push_back({.name = std::string(profile::kWaitEvent),
+                           .period = 1,
+                           .unit = profile::Unit::nanoseconds,
+                           .is_interval = true});
   return head;
 }
 
@@ -134,6 +137,7 @@ class Recorder {
          .keep_idle = options_.sampling.include_idle,
          .sees_other_namespaces = (target.all || !target.cgroup.empty()) && host::in_child_pid_namespace(),
          .embed = options_.embed,
+         .wall = options_.sampling.wall,
          .series = series_.get(),
          .rules = engine_->rules(),
          .warn = options_.warn});

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "base/text.h"
-#include "query/dispatch.h"
 #include "query/labels.h"
+#include "query/waits.h"
 #include "store/directory.h"
 #include "store/join_parts.h"
 #include "store/merger.h"
@@ -36,6 +36,7 @@ class Loader {
     }
     LOCUS_TRY(loaded);
     LOCUS_TRY(filter_.check());
+    loaded->summary.idle = filter_.idle_threads();
     if (passed_over > 0) {
       loaded->summary.notes.push_back(fmt::format(
           "this summary leaves out {} of the files, which the filter rules out", with_commas(passed_over)));
@@ -122,6 +123,7 @@ class Loader {
         input.source.read(input.listed && input.listed->is_being_written ? ignore_warning : warn);
     if (!part && input.listed && part.error().code == ENOENT) return std::nullopt;
     LOCUS_TRY(part);
+    query::explain_waits(*part);
     if (!window_.is_given()) return std::move(*part);
     const std::optional<query::WallWindow> span = query::wall_span(*part);
     if (!span) return fail("{} does not say when it was recorded: use --from and --to", input.source.path());
@@ -135,8 +137,7 @@ class Loader {
     shifts.reserve(part.recordings.size());
     for (const profile::Recording& recording : part.recordings) shifts.push_back(shift_of(recording));
     filter_.apply(part, shifts);
-    if (request_.drops_inlined_frames) query::drop_inlined_frames(part);
-    if (request_.hides_dispatch_frames) query::hide_dispatch_frames(part, part.samples);
+    query::reshape(part, request_.shape);
   }
 
   Result<Loaded> read_inputs(const Warn& warn) {

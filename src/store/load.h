@@ -13,12 +13,11 @@ namespace locus::store {
 struct Request {
   std::vector<std::string> paths;
   query::Filter filter;
-  bool drops_inlined_frames = false;
+  query::Shape shape;
   // Otherwise the parts of a rotating recording stay recordings of their own.
   bool joins_parts = true;
   // With these, the samples of several files are added up as they come. Without, every sample is kept.
   std::optional<Sums> sums;
-  bool hides_dispatch_frames = false;
 };
 
 struct Loaded {

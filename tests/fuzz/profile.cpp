@@ -11,7 +11,10 @@
 #include "profile/reader.h"
 #include "profile/table_decoder.h"
 #include "profile/write_profile.h"
+#include "query/critical_path.h"
 #include "query/filter.h"
+#include "query/process_tree.h"
+#include "query/waits.h"
 #include "store/merger.h"
 #include "store/summer.h"
 #include "support.h"
@@ -123,7 +126,11 @@ void use(Profile& loaded, uint8_t choice, Sink& out) {
     case 4:
       return show_report(loaded, {.view = output::View::callers, .function = "main", .min_percent = 1}, out);
     case 5:
-      query::drop_inlined_frames(loaded);
+      query::explain_waits(loaded);
+      profile::Profile walked = loaded;
+      std::ignore = query::keep_critical_path(walked, {});
+      std::ignore = query::find_process_tree(loaded);
+      query::reshape(loaded, {true, true, true});
       std::ignore = query::apply_filter(loaded, {.comms = {"*a*"}, .functions = {"main"}, .from_ns = 1});
       return show_report(loaded, {.by_total = true}, out);
     case 6:

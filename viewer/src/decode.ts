@@ -45,6 +45,16 @@ export interface Comparison {
   changes: Change[];
 }
 
+/** What a thread did during one sample of wall time. */
+export interface ThreadState {
+  /** A wait's reason, or "running". */
+  reason: string;
+  lock: string;
+  waker: string;
+  /** As TrackInfo.thread, or -1. */
+  wakerThread: number;
+}
+
 interface TrackInfo {
   event: number;
   samples: number;
@@ -56,6 +66,7 @@ interface TrackInfo {
   tid: number;
   name: string;
   isAfter: boolean;
+  hasStates: boolean;
 }
 
 /** The samples of one event in one thread, in the order of their times. */
@@ -64,6 +75,9 @@ export interface Track extends TrackInfo {
   times: Float64Array;
   periods: Float64Array;
   leaves: Uint32Array;
+  /** Only with `hasStates`: indexes into Profile.states, and the last microseconds of a wait that lacked only a CPU. */
+  states: Uint32Array;
+  queued: Uint32Array;
   /** A sample then stands for a whole wait, however long, and has the time of its start. */
   holdsWaits: boolean;
 }
@@ -85,6 +99,9 @@ interface Names {
   functions: Func[];
   files: { path: string; problem: string }[];
   lines: Line[];
+  states: ThreadState[];
+  /** What wall time leaves out. */
+  idle: { threads: number; time: number };
   comparison?: Comparison;
 }
 
@@ -167,7 +184,9 @@ function readTrack(numbers: Numbers, info: TrackInfo, holdsWaits: boolean): Trac
   for (let i = 0, time = 0; i < info.samples; i++) times[i] = time += numbers.next();
   // 0 stands for the period before.
   for (let i = 0, period = 0; i < info.samples; i++) periods[i] = period = numbers.next() || period;
-  return { ...info, times, periods, leaves: numbers.column(info.samples), holdsWaits };
+  const leaves = numbers.column(info.samples);
+  const states = numbers.column(info.hasStates ? info.samples : 0);
+  return { ...info, times, periods, leaves, states, queued: numbers.column(states.length), holdsWaits };
 }
 
 function endOf({ times, periods, samples, holdsWaits }: Track): number {

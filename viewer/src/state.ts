@@ -1,6 +1,7 @@
 // All that the user has chosen. It lives in the URL's fragment, so links and the back button work.
 
 import type { Profile } from "./decode";
+import { wallEventIfMostlyWaiting } from "./thread_states";
 
 export const VIEWS = ["flame", "inverted", "functions", "lines", "quality"] as const;
 export type View = (typeof VIEWS)[number];
@@ -31,9 +32,10 @@ export interface State {
 export type Update = (change: Partial<State>) => void;
 
 export function initialState(profile: Profile): State {
+  const firstEvent = profile.tracks.reduce((first, { event }) => Math.min(first, event), profile.tracks.at(0)?.event ?? 0);
   return {
     view: "flame",
-    event: profile.tracks.reduce((first, track) => Math.min(first, track.event), profile.tracks.at(0)?.event ?? 0),
+    event: wallEventIfMostlyWaiting(profile) ?? firstEvent,
     process: NONE,
     thread: NONE,
     from: 0,

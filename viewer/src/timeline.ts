@@ -4,7 +4,8 @@ import type { Track } from "./decode";
 import { clamp, div, element, prepareCanvas, span, themeColour } from "./dom";
 import { formatWeight } from "./format";
 import type { Model } from "./model";
-import { NONE, type Update } from "./state";
+import { NONE, type State, type Update } from "./state";
+import { describeState, partIn, PHASES, sampleAt, wakerTrack, type Phase } from "./thread_states";
 
 const LABEL_WIDTH = 220;
 const TRACK_HEIGHT = 22;
@@ -42,17 +43,21 @@ function spread(bins: Float64Array, from: number, to: number, weight: number): v
 
 export class Timeline {
   private readonly axis = element("canvas");
+  private readonly hint = span("label dim");
   private readonly rows = div("tracks");
   private readonly shade = div("range");
+  private readonly tooltip = element("div", { className: "tooltip of-timeline", hidden: true, role: "status" });
   readonly root = element(
     "div",
     { className: "timeline", tabIndex: 0, ariaLabel: "Timeline" },
-    div("axis", span("label dim", "Drag to select a range"), this.axis),
+    div("axis", this.hint, this.axis),
     this.rows,
     this.shade,
+    this.tooltip,
   );
   private shown: { row: Row; canvas: HTMLCanvasElement }[] = [];
   private dragStart: number | undefined;
+  private pointed: { track: Track; sample: number } | undefined;
 
   constructor(
     private readonly model: Model,
@@ -61,17 +66,21 @@ export class Timeline {
     this.root.style.setProperty("--label-width", `${LABEL_WIDTH}px`);
     this.root.onpointerdown = (event) => {
       if (!(event.target instanceof HTMLCanvasElement) || event.button !== 0) return;
+      this.pointAt(event);
       this.dragStart = this.timeAt(event);
       this.root.setPointerCapture(event.pointerId);
     };
     this.root.onpointermove = (event) => {
       if (this.dragStart !== undefined) this.showRange(this.dragStart, this.timeAt(event));
+      else this.pointAt(event);
     };
+    this.root.onpointerleave = () => (this.tooltip.hidden = true);
     this.root.onpointerup = (event) => {
       if (this.dragStart === undefined) return;
       const [from, to] = [this.dragStart, this.timeAt(event)].sort((a, b) => a - b);
       this.dragStart = undefined;
-      update(this.xOf(to - from) < SHORTEST_DRAG ? { from: 0, to: NONE } : { from, to });
+      this.tooltip.hidden = true;
+      update(this.xOf(to - from) < SHORTEST_DRAG ? (this.viewOfWaker() ?? { from: 0, to: NONE }) : { from, to });
     };
     this.rows.onscroll = this.drawRowsInSight;
     this.root.onkeydown = (event) => {
@@ -90,6 +99,8 @@ export class Timeline {
     model.cached("timeline", [rows, thread, this.width, themeColour("track")], () => {
       this.shown = rows.map((row) => ({ row, canvas: element("canvas", { height: TRACK_HEIGHT - 2 }) }));
       this.rows.replaceChildren(...this.shown.map(({ row, canvas }) => this.makeRow(row, canvas)));
+      const legend = PHASES.map((phase) => span("", span(`swatch ${phase}`), phase));
+      this.hint.replaceChildren(rows.at(0)?.tracks[0].hasStates ? div("legend", ...legend) : "Drag to select a range");
       this.drawAxis();
       this.drawRowsInSight();
     });
@@ -116,6 +127,30 @@ export class Timeline {
   private timeAt(event: PointerEvent): number {
     const part = (event.clientX - this.axis.getBoundingClientRect().left) / this.width;
     return Math.round(clamp(part, 0, 1) * this.model.profile.duration);
+  }
+
+  private pointAt(event: PointerEvent): void {
+    const track = this.shown.find(({ canvas }) => canvas === event.target)?.row.only;
+    const [time, reach] = [this.timeAt(event), this.model.profile.duration / this.width];
+    const sample = track?.hasStates ? sampleAt(track, time - reach, time + reach) : undefined;
+    this.pointed = track && sample !== undefined ? { track, sample } : undefined;
+    this.tooltip.hidden = !this.pointed;
+    if (!this.pointed) return;
+    this.tooltip.replaceChildren(...describeState(this.model.profile, this.pointed.track, this.pointed.sample));
+    const left = clamp(event.clientX + 12, 0, innerWidth - this.tooltip.offsetWidth);
+    this.tooltip.style.translate = `${left}px ${event.clientY + 16}px`;
+  }
+
+  /** What the waker did for as long as the wait that is pointed at lasted. */
+  private viewOfWaker(): Partial<State> | undefined {
+    if (!this.pointed) return undefined;
+    const { track, sample } = this.pointed;
+    const waker = wakerTrack(this.model.profile, track, sample);
+    if (!waker) return undefined;
+    const from = track.times[sample];
+    const blocked = partIn(this.model.profile, track, sample, "blocked")[1];
+    const process = waker.process === this.model.state.process ? waker.process : NONE;
+    return { process, thread: waker.thread, from, to: from + Math.max(1, Math.ceil(blocked / 1000)), zoom: [] };
   }
 
   /** The busiest threads, and the rest in one row. */
@@ -152,6 +187,23 @@ export class Timeline {
     return bins;
   }
 
+  /** With the phases below it, so that the bars stack. */
+  private binsUpTo(row: Row, count: number, phase: Phase): Float64Array {
+    const { profile } = this.model;
+    const bins = new Float64Array(count);
+    const perNanosecond = count / profile.duration / 1000;
+    for (const track of row.tracks) {
+      for (const each of PHASES.slice(0, PHASES.indexOf(phase) + 1)) {
+        track.times.forEach((time, sample) => {
+          const [from, to] = partIn(profile, track, sample, each);
+          const start = time * 1000;
+          if (to > from) spread(bins, (start + from) * perNanosecond, (start + to) * perNanosecond, to - from);
+        });
+      }
+    }
+    return bins;
+  }
+
   private drawRow(row: Row, canvas: HTMLCanvasElement, marked: Uint8Array | undefined): void {
     const { model, width } = this;
     const context = prepareCanvas(canvas, width, TRACK_HEIGHT - 2);
@@ -167,7 +219,12 @@ export class Timeline {
         if (weight > 0) context.fillRect(bin * BIN_WIDTH, TRACK_HEIGHT - 2 - height, BIN_WIDTH, height);
       });
     };
-    drawBins(all, row.tracks[0].holdsWaits ? "waiting" : "track");
+    drawBins(all, row.tracks[0].holdsWaits ? "blocked" : "track");
+    for (const phase of row.tracks[0].hasStates ? (["queueing", "running"] as const) : []) {
+      const bins = model.cached(`${phase} ${row.label}`, [row, count], () => this.binsUpTo(row, count, phase));
+      // A sliver in every bin would hide which phase has the time.
+      drawBins(bins.map((weight) => (weight > full / TRACK_HEIGHT ? weight : 0)), phase);
+    }
     if (marked) drawBins(this.binsOf(row, count, marked), "marked");
   }
 

@@ -105,7 +105,7 @@ export class Toolbar {
     const { view, search, event, process, thread, side } = model.state;
     model.cached("menus", [event, process, thread, side], () => {
       this.fillMenus();
-      fillBadge(this.badge, model.profile, model.event.name);
+      fillBadge(this.badge, model.profile, model.event.name === "wall" ? "off-cpu" : model.event.name);
     });
     for (const [each, tab] of this.tabButtons) tab.ariaSelected = String(each === view);
     if (this.search.value !== search) this.search.value = search;
@@ -167,9 +167,12 @@ export class Toolbar {
     const format = (weight: number) => model.format(weight);
     const total = model.profile.comparison?.total;
     if (!total) {
+      const { threads, time } = model.profile.idle;
+      const idle = `, without ${formatCount(threads, "idle thread")} (${format(time)}), which --idle-threads includes`;
       return span(
         "totals",
         `${format(model.whole)} of ${model.event.name} in ${formatCount(model.weights().samples, "sample")}`,
+        model.event.name === "wall" && threads > 0 ? idle : "",
       );
     }
     const sides = `${model.event.name}: ${format(total.before)} before, ${format(total.after)} after, `;

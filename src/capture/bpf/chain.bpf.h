@@ -8,7 +8,7 @@
 
 enum { kHintSlots = 256 };
 
-// Of one CPU.
+// Of one CPU and one program.
 struct ChainScratch {
   __u64 hints[kHintSlots];  // by TID; a walker checks them
   __u64 value;
@@ -57,11 +57,11 @@ static __always_inline __u32 own_thread_id(struct task_struct* task) {
 }
 
 // Sends the chain in a record of its own, ahead of the sample. Returns whether the process has one.
-static __always_inline int send_chain(void* sample, struct task_struct* task, __u32 pid, __u64 sp,
+static __always_inline int send_chain(void* sample, __u32 slot, struct task_struct* task, __u32 pid, __u64 sp,
                                       __u64 live_register) {
   const __u32 cpu = bpf_get_smp_processor_id();
   const struct ChainRecipe* recipe = bpf_map_lookup_elem(&recipes, &pid);
-  struct ChainScratch* scratch = bpf_map_lookup_elem(&chains, &cpu);
+  struct ChainScratch* scratch = scratch_of(&chains, slot);
   if (recipe == 0 || scratch == 0) return 0;
   struct ChainWalk* walk = &scratch->walk;
   __builtin_memset(walk, 0, __builtin_offsetof(struct ChainWalk, chain.frames));

@@ -24,6 +24,12 @@ enum {
   kMostKernelFrames = 4096,
   // For walks in a PMU interrupt. If those take long, the kernel lowers the whole machine's sample rate.
   kMostFramesInPmuInterrupt = 256,
+
+  kMostRegisters = 34,
+  kMostSleeperFrames = 32,
+  // Programs can interrupt each other, so with --wall each CPU has this many sets of scratch space.
+  kScratchSlots = 3,
+  kLongWait = 5000000,  // in nanoseconds; none of this length is ever left out
 };
 
 enum { kRuleUnknown, kRuleFromSp, kRuleFromFp, kRuleOutermost, kRuleThroughSp, kRuleThroughFp };
@@ -57,11 +63,31 @@ struct KernelProcess {
   struct KernelMapping mappings[kMappingSlots];
 };
 
+// For the threads whose waits began in this range of time.
+struct KernelSleeperQuery {
+  bpf_u64 from;
+  bpf_u64 to;
+  bpf_u64 adopts;  // every thread is of the target; those not seen before have waited since `from`
+};
+
+struct KernelSleeper {
+  bpf_u32 pid;
+  bpf_u32 tid;
+  bpf_u32 has_run;  // since the wait began, so the rest is of no use
+  bpf_u32 frame_count;
+  bpf_u64 since;
+  bpf_u64 switches;
+  bpf_u64 registers[kMostRegisters];
+  bpf_u64 frames[kMostSleeperFrames];
+};
+
 struct KernelTables {
   bpf_u64 epoch;       // odd while something is being taken away
   bpf_u64 generation;  // of positions
   bpf_u64 followed_count;
   bpf_u64 is_filtering;  // drop the samples of tasks that are not of the family
+  bpf_u64 is_timing_waits;
+  struct KernelSleeperQuery sleeper_query;
   struct KernelProcess processes[kProcessSlots];
   bpf_u64 chunks[kChunkSlots];  // first row << 32 | rows; 0 if not loaded
   bpf_u64 cache[kCacheSlots];   // the program's own: (generation, position) << kRuleBits | rule
@@ -77,10 +103,29 @@ struct KernelSettings {
   bpf_u32 sp;
   bpf_u32 fp;
   bpf_u32 live_register;
-  bpf_u32 link;  // 0 if there is no link register
+  bpf_u32 link;          // 0 if there is no link register
+  bpf_u32 arguments[2];  // of a system call
   bpf_u32 signs_return_addresses;
   bpf_u32 pid_namespace;  // the inode of the recorder's, or 0 for the first
   bpf_u32 can_filter;
+  bpf_u32 scratch_slots;
+};
+
+// No event has these IDs.
+enum { kWaitTag = -1, kWakerTag = -2 };
+enum { kWaitIsPreemption = 1, kWaitIsFirst = 2, kWakerIsOutside = 4 };
+
+// What the program sends for a wait that has ended, or for a wake-up. A KernelStack follows, unless the stack
+// is copied.
+struct KernelWaitNote {
+  long long tag;
+  bpf_u32 flags;
+  bpf_u32 woken_tid;
+  bpf_u64 since;
+  bpf_u64 woken_at;
+  bpf_u64 length;
+  bpf_u64 weight;
+  bpf_u64 arguments[2];
 };
 
 // What the program sends for a stack that it has finished. Only the frames in use are sent.

@@ -42,6 +42,11 @@ struct pid {
 struct task_struct {
   struct task_struct* group_leader;
   struct pid* thread_pid;
+  int pid;
+  unsigned __state;  // NOLINT(bugprone-reserved-identifier): the kernel's
+  int on_cpu;
+  unsigned long nvcsw;
+  unsigned long nivcsw;
 };
 struct pmu {
   int task_ctx_nr;
@@ -66,13 +71,14 @@ struct Overflow {
 enum { kHashMap = 1, kArrayMap = 2, kPerfEventArrayMap = 4, kTaskStorageMap = 29 };
 enum { kNotPreallocated = 1, kMappable = 1 << 10, kCreateStorage = 1 };
 enum { kSoftwareContext = 1, kRingIsFull = -28 /* ENOSPC */ };
-enum { kMostRegisters = 34, kRegisterSlots = 64, kMostNamespaceLevels = 33 };
+enum { kRegisterSlots = 64, kMostNamespaceLevels = 33 };
 // A power of two that divides a page, so that a block is readable if any word of it is.
 enum { kBlockWords = 128, kBlockSize = kBlockWords * 8 };
 enum { kSendNothingMore = 0, kCopyTheStack = 1 };
+enum { kSampleSlot, kResumeSlot, kWakerSlot };
 enum { kGoOn = 0, kStop = 1 };
 
-// Of one CPU. The kernel never runs this program within itself.
+// Of one CPU and one program. The kernel never runs a program within itself.
 struct Walk {
   __u64 registers[kRegisterSlots];
   __u64 pc;
@@ -90,6 +96,8 @@ struct Walk {
   __u64 count;
   __u64 block_address;
   __u64 block[kBlockWords];
+  __u64 paid_until;  // see waits.bpf.h
+  struct KernelWaitNote note;
   struct KernelStack stack;
 };
 
@@ -103,7 +111,7 @@ struct {
   __uint(value_size, sizeof(struct KernelTables));
 } tables SEC(".maps");
 
-// A per-CPU map cannot hold values this large, so locus gives this one an entry for each CPU.
+// A per-CPU map cannot hold values this large, so locus gives this one entries for each CPU.
 struct {
   __uint(type, kArrayMap);
   __uint(key_size, 4);
@@ -139,11 +147,23 @@ static __always_inline __u64 below(__u64 index, __u64 power_of_two) {
   return index & (power_of_two - 1);
 }
 
+static __always_inline struct KernelTables* shared_tables(void) {
+  const __u32 first = 0;
+  return bpf_map_lookup_elem(&tables, &first);
+}
+
+static __always_inline void* scratch_of(void* map, __u32 slot) {
+  const __u32 index = bpf_get_smp_processor_id() * settings.scratch_slots + slot;
+  return bpf_map_lookup_elem(map, &index);
+}
+
+static __always_inline struct Walk* walk_of(__u32 slot) { return scratch_of(&walks, slot); }
+
 #include "capture/bpf/chain.bpf.h"
 
-static __always_inline __u32 current_pid(struct task_struct* task) {
-  if (settings.pid_namespace == 0) return bpf_get_current_pid_tgid() >> 32;
-  struct pid* pid = BPF_CORE_READ(task, group_leader, thread_pid);
+static __always_inline __u32 id_in_our_namespace(struct task_struct* task) {
+  if (settings.pid_namespace == 0) return task->pid;
+  struct pid* pid = BPF_CORE_READ(task, thread_pid);
   const unsigned innermost = BPF_CORE_READ(pid, level);
   const char* numbers = (const char*)&pid->numbers[0];
   for (unsigned level = 1; level < kMostNamespaceLevels && level <= innermost; level++) {
@@ -289,37 +309,44 @@ int on_fork(struct task_struct** parent_and_child) {
   return 0;
 }
 
-SEC("perf_event")
-int on_sample(void* sample) {
-  const __u32 first = 0;
-  const __u32 cpu = bpf_get_smp_processor_id();
-  struct KernelTables* shared = bpf_map_lookup_elem(&tables, &first);
-  struct Walk* walk = bpf_map_lookup_elem(&walks, &cpu);
-  if (shared == 0 || walk == 0) return kCopyTheStack;
-
+// Fills `walk->stack` for the current thread, and returns whether that is whole. A runtime's chain is sent.
+static __always_inline int walk_user_stack(void* sample, struct KernelTables* shared, struct Walk* walk,
+                                           __u32 slot, __u32 most_frames) {
   const __u64 epoch = FRESH(shared->epoch);
   struct task_struct* task = bpf_get_current_task_btf();
-  if (settings.can_filter && shared->is_filtering && bpf_task_storage_get(&family, task, 0, 0) == 0)
-    return kSendNothingMore;
-  const __u32 pid = current_pid(task);
+  const __u32 pid = id_in_our_namespace(task->group_leader);
   struct KernelProcess* process = &shared->processes[below(pid, kProcessSlots)];
   const int can_walk = epoch % 2 == 0 && process->pid == pid;
-  if (pid == 0 || (!can_walk && shared->followed_count == 0) || !start_walk(walk, task)) return kCopyTheStack;
+  if (pid == 0 || (!can_walk && shared->followed_count == 0) || !start_walk(walk, task)) return 0;
   walk->stack.words_in_frame = 1;
   if (shared->followed_count != 0) {
     const __u64 live_register = walk->registers[below(settings.live_register, kRegisterSlots)];
-    walk->stack.words_in_frame += send_chain(sample, task, pid, walk->sp, live_register);
+    walk->stack.words_in_frame += send_chain(sample, slot, task, pid, walk->sp, live_register);
   }
-  if (FRESH(process->pid) != pid || epoch % 2 != 0) return kCopyTheStack;
+  if (FRESH(process->pid) != pid || epoch % 2 != 0) return 0;
+
+  struct Context context = {shared, process, walk, 0};
+  bpf_loop(most_frames, take_frame, &context, 0);
+  if (!walk->is_complete) process->missed = walk->pc;
+  return walk->is_complete && FRESH(shared->epoch) == epoch;
+}
+
+SEC("perf_event")
+int on_sample(void* sample) {
+  struct KernelTables* shared = shared_tables();
+  struct Walk* walk = walk_of(kSampleSlot);
+  if (shared == 0 || walk == 0) return kCopyTheStack;
+  if (settings.can_filter && shared->is_filtering &&
+      bpf_task_storage_get(&family, bpf_get_current_task_btf(), 0, 0) == 0)
+    return kSendNothingMore;
 
   struct Overflow overflow;
   if (bpf_probe_read_kernel(&overflow, sizeof overflow, sample) != 0) return kCopyTheStack;
   struct perf_event* event = overflow.event;
   const int in_pmu_interrupt = BPF_CORE_READ(event, pmu, task_ctx_nr) != kSoftwareContext;
-  struct Context context = {shared, process, walk, 0};
-  bpf_loop(in_pmu_interrupt ? kMostFramesInPmuInterrupt : kMostKernelFrames, take_frame, &context, 0);
-  if (!walk->is_complete) process->missed = walk->pc;
-  if (!walk->is_complete || FRESH(shared->epoch) != epoch) return kCopyTheStack;
+  const __u32 most_frames =
+      kMostKernelFrames - in_pmu_interrupt * (kMostKernelFrames - kMostFramesInPmuInterrupt);
+  if (!walk_user_stack(sample, shared, walk, kSampleSlot, most_frames)) return kCopyTheStack;
 
   // An inherited event goes by its parent's ID.
   struct perf_event* parent = BPF_CORE_READ(event, parent);
@@ -328,8 +355,12 @@ int on_sample(void* sample) {
   walk->stack.event_id = BPF_CORE_READ(event, id);
   walk->stack.period = BPF_CORE_READ(data, period);
   const __u64 words = below(walk->stack.word_count - 1, kMostKernelFrames) + 1;
-  const long error = bpf_perf_event_output(sample, &outputs, cpu, &walk->stack,
+  const long error = bpf_perf_event_output(sample, &outputs, bpf_get_smp_processor_id(), &walk->stack,
                                            __builtin_offsetof(struct KernelStack, words) + words * 8);
   // With a full ring the kernel has counted the sample as lost, and must not do so again.
   return error == 0 || error == kRingIsFull ? kSendNothingMore : kCopyTheStack;
 }
+
+#include "capture/bpf/waits.bpf.h"
+// It uses the above.
+#include "capture/bpf/sleepers.bpf.h"

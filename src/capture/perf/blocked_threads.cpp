@@ -22,13 +22,29 @@ const arch::Arch* arch_of_program(int32_t pid) {
 
 }  // namespace
 
+void BlockedStack::read(const events::Origin& thread, const arch::Arch& arch,
+                        const arch::Registers& registers, const Sampling& sampling,
+                        const FollowedProcesses& followed) {
+  arch_ = &arch;
+  registers_ = registers;
+  stack_.resize(sampling.stack_size);
+  const RuntimeAddress sp(registers.values[arch.sp]);
+  stack_.resize(process::read_memory(thread.tid, sp, stack_.data(), stack_.size()).value_or(0));
+  if (const auto walker = followed.find(thread.pid)) chain_ = ChainReader().read(thread, *walker, 0);
+}
+
+void BlockedStack::add_to(events::Sample& sample) const {
+  if (arch_ == nullptr) return;
+  sample.arch = arch_;
+  sample.registers = &registers_;
+  sample.stack = stack_;
+  if (chain_) sample.runtime_chain = chain_->view();
+}
+
 void announce_blocked_threads(int32_t pid, uint64_t time, const Sampling& sampling,
                               const FollowedProcesses& followed, events::Sink& sink) {
   const std::vector<int32_t> threads = process::list_threads(pid);
   const arch::Arch* arch = arch_of_program(pid);
-  std::vector<uint8_t> stack(sampling.stack_size);
-  const auto walker = followed.find(pid);
-  ChainReader chains;
   for (const int32_t tid : threads) {
     // "running", or a system call with its arguments, then SP and the PC: all that can be had of the
     // registers without stopping the thread.
@@ -43,17 +59,16 @@ void announce_blocked_threads(int32_t pid, uint64_t time, const Sampling& sampli
     events::Sample sample{{time, pid, tid}, sampling.off_cpu_event()};
     sample.ip = RuntimeAddress(registers.pc);
     sample.begins_wait = true;
+    if (words.size() > 4)
+      sample.call_arguments = {parse_number(words[1], 16).value_or(0),
+                               parse_number(words[2], 16).value_or(0)};
+    BlockedStack stack;
     if (arch != nullptr && sampling.call_graph == CallGraph::dwarf) {
-      const uint64_t sp = parse_number(words[words.size() - 2], 16).value_or(0);
-      registers.set(arch->sp, sp);
-      sample.arch = arch;
-      sample.registers = &registers;
-      sample.stack = Bytes(stack).first(
-          process::read_memory(tid, RuntimeAddress(sp), stack.data(), stack.size()).value_or(0));
+      registers.set(arch->sp, parse_number(words[words.size() - 2], 16).value_or(0));
+      stack.read(sample, *arch, registers, sampling, followed);
+      stack.add_to(sample);
     }
-    const OwnedChain chain = walker ? chains.read(sample, *walker, 0) : OwnedChain();
-    if (walker)
-      sample.runtime_chain = read_call() == text ? chain.view() : events::ChainView{{.status = kChainLate}};
+    if (sample.runtime_chain && read_call() != text) sample.runtime_chain = {{.status = kChainLate}};
     sink.on_sample(sample);
   }
 }

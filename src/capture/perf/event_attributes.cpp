@@ -111,6 +111,15 @@ perf_event_attr switch_attributes(const Sampling& sampling, const KernelFeatures
   return attr;
 }
 
+perf_event_attr tracepoint_attributes(uint64_t id, const Sampling& sampling, const KernelFeatures& kernel) {
+  perf_event_attr attr = switch_attributes(sampling, kernel);
+  attr.type = PERF_TYPE_TRACEPOINT;
+  attr.config = id;
+  attr.context_switch = 0;
+  attr.sample_type |= PERF_SAMPLE_RAW;
+  return attr;
+}
+
 perf_event_attr switch_record_attributes() {
   perf_event_attr attr = dummy_attributes();
   attr.context_switch = 1;
@@ -125,6 +134,13 @@ perf_event_attr program_output_attributes(const KernelFeatures& kernel) {
   attr.exclude_kernel = 0;
   attr.exclude_callchain_user = 1;
   attr.read_format = kernel.lost_counts ? kFormatLost : 0;
+  return attr;
+}
+
+perf_event_attr copying_output_attributes(const Sampling& sampling, const KernelFeatures& kernel) {
+  perf_event_attr attr = tracepoint_attributes(PERF_COUNT_SW_BPF_OUTPUT, sampling, kernel);
+  attr.type = PERF_TYPE_SOFTWARE;
+  attr.disabled = 0;
   return attr;
 }
 

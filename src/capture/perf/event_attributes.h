@@ -37,10 +37,14 @@ perf_event_attr sampling_attributes(const host::EventSpec& event, const Sampling
                                     const KernelFeatures& kernel);
 // A sample whenever a thread stops running, and a record when it runs again. Starts disabled.
 perf_event_attr switch_attributes(const Sampling& sampling, const KernelFeatures& kernel);
+// A sample with the fields of a tracepoint, at each hit. Starts disabled.
+perf_event_attr tracepoint_attributes(uint64_t id, const Sampling& sampling, const KernelFeatures& kernel);
 // Only the records of a thread stopping and running again.
 perf_event_attr switch_record_attributes();
 // Carries what a BPF program sends, with the kernel's frames of the sample that it ran for.
 perf_event_attr program_output_attributes(const KernelFeatures& kernel);
+// The same with a copy of the user stack.
+perf_event_attr copying_output_attributes(const Sampling& sampling, const KernelFeatures& kernel);
 // Mappings, forks, execs, exits and renames.
 perf_event_attr side_band_attributes(const KernelFeatures& kernel);
 // Does nothing but tell for how long it has been on.

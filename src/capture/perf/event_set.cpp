@@ -10,17 +10,20 @@
 
 namespace locus::capture {
 
-EventSet::EventSet(Sampling sampling, const KernelFeatures& kernel, std::vector<int> cpus, RingSet& rings)
+EventSet::EventSet(Sampling sampling, const KernelFeatures& kernel, std::vector<int> cpus, RingSet& rings,
+                   const WaitSource& waits)
     : sampling_(std::move(sampling)), cpus_(std::move(cpus)), rings_(rings) {
   for (const host::EventSpec& event : sampling_.events) {
     if (event.is_clock() && !clock_event_) clock_event_ = static_cast<uint32_t>(attributes_.size());
     if (event.is_for_any_core()) core_types_ = host::hybrid_core_types();
     attributes_.push_back(sampling_attributes(event, sampling_, kernel));
   }
-  if (sampling_.off_cpu) attributes_.push_back(switch_attributes(sampling_, kernel));
+  for (const perf_event_attr& attr : waits.attributes(kernel)) attributes_.push_back(attr);
+  side_band_layout_ = static_cast<uint32_t>(attributes_.size());
   attributes_.push_back(side_band_attributes(kernel));
   attributes_.push_back(program_output_attributes(kernel));
   attributes_.push_back(switch_record_attributes());
+  if (waits.is_timed_in_kernel()) attributes_.push_back(copying_output_attributes(sampling_, kernel));
   for (const perf_event_attr& attr : attributes_) {
     layouts_.push_back(RecordLayout::of(attr, static_cast<uint32_t>(layouts_.size())));
   }
@@ -40,8 +43,9 @@ Result<void> EventSet::filter_for(int32_t pid) {
 }
 
 EventSet::Kind EventSet::kind_of(uint32_t layout) const {
-  if (layout > walker_layout()) return kSwitchRecords;
+  if (layout == walker_layout() + 1) return kSwitchRecords;
   if (layout >= side_band_layout()) return layout == side_band_layout() ? kSideBand : kWalkerOutput;
+  if (layout == sampling_.off_cpu_event() + 2) return kWakersAnywhere;
   if (layout >= sampling_.events.size()) return kOtherSamplers;
   const host::EventSpec& event = sampling_.events[layout];
   // At a frequency, a software event starts with a period of 1. A tracepoint takes no program.
@@ -69,6 +73,7 @@ Result<void> EventSet::renew_cpu(int cpu, const std::function<Result<void>(bool)
   only_cpu_ = index;
   Result<void> covered =
       add(walker_ != nullptr ? kWalkerOutput : 0, {}).and_then([&] { return cover(is_new); });
+  std::ignore = add(kWakersAnywhere, {});
   only_cpu_.reset();
   return covered;
 }
@@ -123,11 +128,14 @@ Result<EventSet::OpenEvent> EventSet::open_one(uint32_t layout, Scope scope, siz
       ioctl(event->get(), PERF_EVENT_IOC_ID, &id) != 0) {
     return fail_errno("cannot connect the event '{}' to its ring", spec.name);
   }
-  if (layout == walker_layout()) LOCUS_TRY(walker_->set_output(cpu, event->get()));
+  if (kind_of(layout) == kWalkerOutput)
+    LOCUS_TRY(walker_->set_output(cpu, event->get(), layout == copying_layout()));
+  const bool only_notes_time = sampling_.wall && layout == sampling_.off_cpu_event();
   // An event that takes no program has its stacks copied, but then it has no filter either.
   if (walker_ != nullptr && layout < side_band_layout() &&
-      ioctl(event->get(), PERF_EVENT_IOC_SET_BPF, walker_->program()) != 0 && is_filtered_ &&
-      !scope.is_task()) {
+      ioctl(event->get(), PERF_EVENT_IOC_SET_BPF,
+            only_notes_time ? walker_->switch_program() : walker_->program()) != 0 &&
+      (only_notes_time || (is_filtered_ && !scope.is_task()))) {
     return fail_errno("the event '{}' takes no filter", spec.name);
   }
   const std::lock_guard lock(layouts_mutex_);
@@ -137,7 +145,9 @@ Result<EventSet::OpenEvent> EventSet::open_one(uint32_t layout, Scope scope, siz
 
 // With O_ASYNC, the kernel signals every overflow of the event and of those that inherit from it.
 void EventSet::connect_signal(const OpenEvent& event) const {
-  if (event.layout >= (signals_waits_ ? side_band_layout() : sampling_.events.size())) return;
+  if (event.layout >= (signals_waits_ ? side_band_layout() : sampling_.events.size()) ||
+      kind_of(event.layout) == kWakersAnywhere)
+    return;
   const bool is_on = event.cpu_index < signalled_.size();
   if (is_on) {
     const f_owner_ex owner{F_OWNER_TID, signalled_[event.cpu_index]};

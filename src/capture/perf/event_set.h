@@ -11,13 +11,15 @@
 #include "capture/perf/event_attributes.h"
 #include "capture/perf/kernel_walker.h"
 #include "capture/perf/ring_set.h"
+#include "capture/perf/wait_source.h"
 #include "capture/perf_records/record_decoder.h"
 
 namespace locus::capture {
 
 class EventSet {
  public:
-  EventSet(Sampling sampling, const KernelFeatures& kernel, std::vector<int> cpus, RingSet& rings);
+  EventSet(Sampling sampling, const KernelFeatures& kernel, std::vector<int> cpus, RingSet& rings,
+           const WaitSource& waits);
 
   // Has `walker` run for every sample of the events that are added from now on.
   Result<void> use_walker(KernelWalker& walker);
@@ -33,6 +35,7 @@ class EventSet {
     kSamplers = kPeriodic | kOtherSamplers,
     kWalkerOutput = 8,
     kSwitchRecords = 16,
+    kWakersAnywhere = 32,
   };
   // Opens the events of these kinds on each CPU, or on failure none. Error::code is the errno. They sample at
   // once if start_sampling() has been called.
@@ -56,7 +59,12 @@ class EventSet {
   const RecordLayout* layout_of(uint64_t event_id) const;
   // The same for other threads.
   std::optional<RecordLayout> copy_layout_of(uint64_t event_id) const;
-  bool is_from_walker(const RecordLayout& layout) const { return layout.event == walker_layout(); }
+  bool is_from_walker(const RecordLayout& layout) const {
+    return layout.event == walker_layout() || layout.event == copying_layout();
+  }
+  bool is_of_wakers(const RecordLayout& layout) const {
+    return layout.event > sampling_.off_cpu_event() && layout.event < side_band_layout();
+  }
   // The first event that measures CPU time, if there is one.
   std::optional<uint32_t> clock_event() const { return clock_event_; }
   bool clock_is_user_only() const { return clock_event_ && attributes_[*clock_event_].exclude_kernel != 0; }
@@ -78,8 +86,9 @@ class EventSet {
     bool follows_task = false;
   };
 
-  uint32_t side_band_layout() const { return sampling_.off_cpu_event() + (sampling_.off_cpu ? 1 : 0); }
+  uint32_t side_band_layout() const { return side_band_layout_; }
   uint32_t walker_layout() const { return side_band_layout() + 1; }
+  uint32_t copying_layout() const { return walker_layout() + 2; }
   bool runs_on_cpu(uint32_t layout, int cpu) const;
   Kind kind_of(uint32_t layout) const;
   Result<OpenEvent> open_one(uint32_t layout, Scope scope, size_t cpu_index, int leader);
@@ -93,6 +102,7 @@ class EventSet {
   std::vector<host::CoreType> core_types_;
   std::vector<perf_event_attr> attributes_;
   std::vector<RecordLayout> layouts_;
+  uint32_t side_band_layout_ = 0;
   std::optional<uint32_t> clock_event_;
   std::vector<OpenEvent> open_;
   absl::flat_hash_map<uint64_t, uint32_t> layout_by_id_;

@@ -80,6 +80,7 @@ class HeldReads::Reader {
     ByteReader reader(bytes);
     reader.skip((layout->sample_type & PERF_SAMPLE_PERIOD) != 0 ? 56 : 48);
     reader.skip(reader.u64() * 8);
+    if ((layout->sample_type & PERF_SAMPLE_RAW) != 0) reader.skip(reader.u32());
     const uint64_t abi = reader.u64();
     const uint64_t mask = arch::perf_register_mask(owner_.kernel_);
     const Bytes values = reader.bytes(static_cast<uint64_t>(std::popcount(mask)) * 8);

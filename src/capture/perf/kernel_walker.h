@@ -6,6 +6,7 @@
 
 #include "capture/chain_sink.h"
 #include "capture/rule_sink.h"
+#include "events/events.h"
 
 namespace locus::capture {
 
@@ -24,13 +25,33 @@ class KernelWalker : public ChainSink {
     std::vector<ChainFrame> frames;
   };
 
+  // A thread that is not running.
+  struct Sleeper {
+    int32_t pid = 0;
+    int32_t tid = 0;
+    uint64_t since = 0;
+    uint64_t switches = 0;
+    const arch::Arch* arch = nullptr;  // null if the thread has run again, or has no user code
+    arch::Registers registers{};
+    std::vector<uint64_t> kernel_chain;
+  };
+
   virtual int program() const = 0;
-  // Gives the program the bpf-output event that it writes to on one CPU.
-  virtual Result<void> set_output(int cpu, int event) = 0;
+  // For the event of context switches under --wall.
+  virtual int switch_program() const = 0;
+  // Gives the program a bpf-output event that it writes to on one CPU.
+  virtual Result<void> set_output(int cpu, int event, bool copies_stacks) = 0;
+  virtual void set_timing_waits(bool is_on) = 0;
+  // The threads of a process of the target. Those that were asleep already count as waiting since `time`.
+  virtual std::vector<Sleeper> first_sleepers(int32_t pid, uint64_t time) = 0;
+  // Under --wall: all threads of the target that are in a wait that began in this range.
+  virtual std::vector<Sleeper> sleepers(uint64_t from, uint64_t to) = 0;
   // From now on the program drops the samples of all but this process and its future descendants.
   virtual Result<void> keep_only_family_of(int32_t pid) = 0;
   // From the raw data of such an event's sample. Valid until the next call.
   virtual std::optional<Stack> read_stack(Bytes sent) = 0;
+  // Likewise. Adds what it says of a wait or a wake-up to the sample; false if it is of neither.
+  virtual bool read_wait(Bytes sent, events::Sample& sample) = 0;
   // False if the data is not a chain.
   virtual bool read_chain(Bytes sent, SentChain& chain) = 0;
 

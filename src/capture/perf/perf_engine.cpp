@@ -6,7 +6,6 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "capture/perf/blocked_threads.h"
 #include "capture/perf/coverage.h"
 #include "capture/perf/cpu_watch.h"
 #include "capture/perf/duplicate_filter.h"
@@ -75,7 +74,8 @@ class PerfEngine final : public Engine, private events::Sink {
         warn_(warn),
         walker_(std::move(walker)),
         rings_(std::move(rings)),
-        events_(sampling_, kernel, cpus, rings_),
+        waits_(sampling_, walker_.get(), warn),
+        events_(sampling_, kernel, cpus, rings_, waits_),
         coverage_(target, events_, warn),
         chains_(sampling_, target, walker_.get(), rings_, events_, coverage_, kernel.arch, warn),
         decoder_(kernel.arch),
@@ -84,6 +84,9 @@ class PerfEngine final : public Engine, private events::Sink {
   Result<void> open(const std::vector<int>& cpus) {
     if (walker_) LOCUS_TRY(events_.use_walker(*walker_));
     LOCUS_TRY(coverage_.open());
+    if (const auto opened = target_.all ? Result<void>() : events_.add(EventSet::kWakersAnywhere, {});
+        !opened)
+      warn_("waits that a timer or another program ends will have no waker: " + opened.error().message);
     cpus_.emplace(cpus, events_.has_whole_cpu_events(), sampling_.is_sparse() ? kSecond : kSecond / 5);
     return {};
   }
@@ -105,17 +108,15 @@ class PerfEngine final : public Engine, private events::Sink {
 
   void start_sampling() override {
     cgroup_time_at_start_ = coverage_.cgroup_cpu_time();
-    if (sampling_.off_cpu && !before_exec_) blocked_since_ = now_ns();
+    const uint64_t time = now_ns();
     events_.start_sampling();
+    if (sampling_.off_cpu) waits_.start(coverage_.present_processes(), time, before_exec_);
   }
 
   void drain(events::Sink& sink) override {
     sink_ = &sink;
-    if (blocked_since_) {
-      for (const int32_t pid : coverage_.present_processes())
-        announce_blocked_threads(pid, *blocked_since_, sampling_, chains_.followed(), sink);
-      blocked_since_.reset();
-    }
+    waits_.announce_first(chains_.followed(), sink);
+    const uint64_t drained_until = now_ns();
     chains_.begin_drain();
     is_held_up_ = false;
     rings_.drain(
@@ -130,13 +131,16 @@ class PerfEngine final : public Engine, private events::Sink {
           return !is_held_up_;
         },
         [&sink] { sink.on_loss({.suspected = true}); });
+    waits_.announce_long(drained_until, chains_.followed(), sink);
     coverage_.follow_escapes(now_ns());
     cover_new_cpus(false);
   }
 
   void stop(events::Sink& sink) override {
     events_.stop_sampling();
+    waits_.stop();
     for (drain(sink); is_held_up_; drain(sink)) usleep(1000);
+    waits_.announce_last(chains_.followed(), sink);
     cover_new_cpus(true);
     // The kernel tells of a loss in the ring only along with the next record, and there is none.
     const EventSet::Totals totals = events_.read_totals();
@@ -227,6 +231,7 @@ class PerfEngine final : public Engine, private events::Sink {
     const RecordLayout* layout = events_.layout_of(event_id);
     if (events_.is_from_walker(*layout)) {
       if (chains_.take_sent(decoder_.raw_data(), *record_)) return;
+      if (walker_->read_wait(decoder_.raw_data(), sample)) return send_part_of_wait(sample);
       const auto stack = walker_->read_stack(decoder_.raw_data());
       layout = stack ? events_.layout_of(stack->event_id) : nullptr;
       if (layout == nullptr) return;
@@ -237,11 +242,21 @@ class PerfEngine final : public Engine, private events::Sink {
       sample.user_sps = stack->sps;
       sample.chain_is_complete = true;
     }
+    if (events_.is_of_wakers(*layout)) {
+      if (waits_.read_waker(decoder_.raw_data(), sample)) send_part_of_wait(sample);
+      return;
+    }
     // A duplicate event counts too, so its samples are set against the count.
     if (sample.event == events_.clock_event()) ++clock_samples_;
     sample.begins_wait = sample.event == sampling_.off_cpu_event();
+    if (sample.begins_wait) waits_.note_switch(decoder_.raw_data(), sample.tid);
     sample.runtime_chain = chains_.chain_of(sample, record_->cpu_index);
     if (!is_duplicate(*layout, event_id)) sink_->on_sample(sample);
+  }
+  void send_part_of_wait(events::Sample& sample) {
+    sample.event = sampling_.off_cpu_event();
+    sample.runtime_chain = chains_.chain_of(sample, record_->cpu_index);
+    if (sample.ended_wait || sample.woken_tid > 0) sink_->on_sample(sample);
   }
   void forget_code(int32_t pid, RuntimeAddress start = {}, RuntimeAddress end = RuntimeAddress(UINT64_MAX)) {
     if (walker_) walker_->on_replaced(pid, start, end);
@@ -284,6 +299,7 @@ class PerfEngine final : public Engine, private events::Sink {
   Warn warn_;
   std::unique_ptr<KernelWalker> walker_;
   RingSet rings_;
+  WaitSource waits_;
   EventSet events_;
   Coverage coverage_;
   SampleChains chains_;
@@ -293,7 +309,6 @@ class PerfEngine final : public Engine, private events::Sink {
   events::Sink* sink_ = nullptr;
   bool before_exec_;
   bool is_held_up_ = false;  // by a sample whose chain is still being read
-  std::optional<uint64_t> blocked_since_;
   // The record that the decoder is at.
   const RingSet::Record* record_ = nullptr;
   // Those that have called exec and mapped nothing since, with the new name.

@@ -145,8 +145,15 @@ Result<std::unique_ptr<Engine>> make_ptrace_engine(const Target& target, Samplin
   if (sampling.stack_size == kMaxStackSize) sampling.stack_size = 0;
   // While it is ignored, the kernel does not tell of stops.
   signal(SIGCHLD, SIG_DFL);
+  const bool wants_wakers = sampling.wall;
   auto engine = std::make_unique<PtraceEngine>(target, std::move(sampling), warn);
   LOCUS_TRY(engine->open());
+  if (wants_wakers) {
+    warn(
+        "the ptrace engine sees no wake-ups, so waits have no waker and no time in the queue, and short ones "
+        "are missed\n"
+        "For those, run locus as root on the bpf or perf engine");
+  }
   return engine;
 }
 

@@ -38,8 +38,9 @@ bool Waits::on_blocked(Tracee& tracee, const TaskTimes& times, char state, uint6
   registers.set(arch.sp, call->sp);
   auto copy = copy_stack(tracee, arch, registers, sampling_, queue_);
   const auto afterwards = tracee.files.times();
-  if (copy && afterwards && !afterwards->has_run_since(times))
-    begin(tracee, std::move(*copy), {now, call->sp, times.runs});
+  if (!copy || !afterwards || afterwards->has_run_since(times)) return false;
+  copy->sample.call_arguments = {call->arguments[0], call->arguments[1]};
+  begin(tracee, std::move(*copy), {now, call->sp, times.runs});
   return false;
 }
 

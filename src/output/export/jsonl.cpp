@@ -4,6 +4,7 @@
 #include "output/summary.h"
 #include "query/metric.h"
 #include "query/symbols.h"
+#include "query/waits.h"
 
 namespace locus::output {
 namespace {
@@ -88,7 +89,22 @@ Result<void> export_jsonl(const profile::Profile& profile, const ExportOptions& 
     }
     out.write("]");
   };
+  const auto write_wait = [&](const profile::Wait& wait, const profile::SampleDetails& details) {
+    out.print(R"(,"wait":{{"reason":"{}","length_ns":{},"runnable_ns":{},"object":{},"symbol":{},"waker":)",
+              query::name_of(wait.reason), wait.length_ns,
+              wait.runnable_ns ? std::to_string(*wait.runnable_ns) : "null",
+              wait.object != 0 ? fmt::format("\"{:#x}\"", wait.object) : "null",
+              json_string_or_null(profile.strings[wait.object_name]));
+    if (wait.waker == profile::WakerKind::unknown) return out.write("null}");
+    out.print(R"({{"kind":"{}",{},"frames":[)", query::name_of(wait.waker),
+              details.second_thread == profile::kNone
+                  ? R"("pid":null,"tid":null)"
+                  : thread_members(profile, profile.threads[details.second_thread]));
+    write_frames(details.second_stack);
+    out.write("}}");
+  };
   const auto write_details = [&](const profile::SampleDetails& details) {
+    if (details.wait) return write_wait(*details.wait, details);
     if (details.attribute_count > 0)
       out.print(R"(,"attributes":{{{}}})", attribute_members(profile, details));
     if (details.second_stack == profile::kNone && details.second_thread == profile::kNone) return;

@@ -3,6 +3,7 @@
 
 #include "output/sink.h"
 #include "query/comparison.h"
+#include "query/wall.h"
 
 namespace locus::output {
 
@@ -19,6 +20,7 @@ struct ViewOptions {
   std::string title;
   ViewQuality quality;
   bool with_source = false;  // the text of the sampled lines, from this machine's files
+  query::IdleThreads idle;
   // For a differential view; it must have been made of the same profile.
   const query::Comparison* comparison = nullptr;
 };

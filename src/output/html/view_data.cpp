@@ -11,6 +11,8 @@
 #include "output/html/view_tree.h"
 #include "output/interner.h"
 #include "output/report/diff.h"
+#include "query/wait_labels.h"
+#include "query/waits.h"
 
 namespace locus::output {
 namespace {
@@ -42,6 +44,7 @@ class ViewEncoder {
         symbols_(symbols),
         options_(options),
         comparison_(options.comparison),
+        labels_(profile, symbols),
         metrics_(query::find_metrics(profile)),
         tree_(build_flame_tree(profile, symbols,
                                comparison_ ? comparison_->names.of_symbol : std::span<const uint32_t>())),
@@ -78,6 +81,7 @@ class ViewEncoder {
     }
     json.end_array();
     write_tracks(json);
+    write_states(json);
     write_functions(json);
     write_lines(json);
     if (comparison_ != nullptr) write_comparison(json);
@@ -137,17 +141,57 @@ class ViewEncoder {
       last_period = period;
     }
     for (const profile::Sample* sample : track.samples) put(leaf_of(*sample));
+    if (!has_states(track)) return;
+    for (const profile::Sample* sample : track.samples) put(state_of(*sample));
+    for (const profile::Sample* sample : track.samples) put(queued_ns(*sample) / 1000);
   }
 
-  void write_tracks(JsonWriter& json) const {
-    Interner<std::pair<profile::ProcessId, int32_t>> threads;
+  bool has_states(const ViewTrack& track) const {
+    return metrics_.metrics[track.metric].name == query::kWallEvent;
+  }
+
+  uint32_t thread_number(profile::ThreadId id) {
+    return threads_({profile_.threads[id].process, profile_.threads[id].tid});
+  }
+
+  uint32_t state_of(const profile::Sample& sample) {
+    const profile::ThreadId waker = query::wait_of(profile_, sample) != nullptr
+                                        ? profile_.details[sample.details].second_thread
+                                        : profile::kNone;
+    return states_({labels_.reason(sample), labels_.lock(sample), labels_.waker(sample),
+                    waker == profile::kNone ? -1 : int64_t{thread_number(waker)}});
+  }
+
+  uint64_t queued_ns(const profile::Sample& sample) const {
+    const profile::Wait* wait = query::wait_of(profile_, sample);
+    if (wait == nullptr || wait->length_ns == 0) return 0;
+    return std::min(sample.period,
+                    wait->runnable_ns.value_or(0) * std::max<uint64_t>(sample.period / wait->length_ns, 1));
+  }
+
+  void write_states(JsonWriter& json) const {
+    json.key("idle")
+        .begin_object()
+        .key("threads")
+        .number(options_.idle.count)
+        .key("time")
+        .number(options_.idle.time_ns);
+    json.end_object().key("states").begin_array();
+    for (const auto& [reason, lock, waker, thread] : states_.values()) {
+      json.begin_object().key("reason").text(reason).key("lock").text(printable(lock));
+      json.key("waker").text(printable(waker)).key("wakerThread").number(thread).end_object();
+    }
+    json.end_array();
+  }
+
+  void write_tracks(JsonWriter& json) {
     json.key("tracks").begin_array();
     for (const ViewTrack& track : tracks_) {
       const profile::Thread& thread = profile_.threads[track.thread];
       const profile::Process& process = profile_.processes[thread.process];
       json.begin_object().key("event").number(track.metric).key("samples").number(track.samples.size());
       json.key("process").number(thread.process).key("pid").number(process.pid);
-      json.key("thread").number(threads({thread.process, thread.tid}));
+      json.key("thread").number(thread_number(track.thread)).key("hasStates").boolean(has_states(track));
       json.key("processName").text(printable(process.name)).key("tid").number(thread.tid);
       json.key("name").text(printable(thread.name.empty() ? thread.comm : thread.name));
       json.key("isAfter").boolean(
@@ -216,10 +260,14 @@ class ViewEncoder {
   const query::Symbols& symbols_;
   const ViewOptions& options_;
   const query::Comparison* comparison_;
+  query::WaitLabels labels_;
   query::MetricTable metrics_;
   FlameTree tree_;
   std::vector<uint32_t> leaf_of_stack_;
   std::vector<ViewTrack> tracks_;
+  Interner<std::pair<profile::ProcessId, int32_t>> threads_;
+  // The reason, the lock, the waker and its thread.
+  Interner<std::tuple<std::string_view, std::string_view, std::string_view, int64_t>> states_;
   Interner<uint32_t> functions_;
   Interner<std::string_view> files_;
   Interner<ViewLine> lines_;

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "query/commands.h"
+#include "query/waits.h"
+
 namespace locus::output {
 namespace {
 
@@ -30,6 +33,12 @@ std::vector<Field> fields_of_key(query::Key key) {
       return {host};
     case query::Key::label:
       return {label};
+    case query::Key::wait:
+      return {wait};
+    case query::Key::lock:
+      return {lock, object};
+    case query::Key::waker:
+      return {waker};
   }
   return {};
 }
@@ -57,12 +66,19 @@ std::string task_value(Field field, const query::Grouping& grouping, const query
       return thread.comm;
     case Field::cpu:
       return task.cpu == profile::kNone ? "" : std::to_string(task.cpu);
+    case Field::wait:
+      return std::string(grouping.wait_labels().reason(*task.example));
+    case Field::lock:
+      return std::string(grouping.wait_labels().lock(*task.example));
+    case Field::waker:
+      return std::string(grouping.wait_labels().waker(*task.example));
+    case Field::object: {
+      const profile::Wait* wait = query::wait_of(profile, *task.example);
+      return wait != nullptr && wait->object != 0 ? fmt::format("{:#x}", wait->object) : "";
+    }
     default:
-      break;
+      return query::command_line(process);
   }
-  std::string command;
-  for (const std::string& word : process.command) command.append(command.empty() ? "" : " ").append(word);
-  return command;
 }
 
 std::string frame_value(Field field, const query::Grouping& grouping, const query::FrameGroup& frame) {
@@ -93,9 +109,10 @@ std::string frame_value(Field field, const query::Grouping& grouping, const quer
 }  // namespace
 
 std::string_view name_of(Field field) {
-  constexpr std::array<std::string_view, 17> kNames = {
-      "host", "label", "container", "pid", "process", "command", "tid",  "thread_name", "comm",
-      "cpu",  "image", "offset",    "vma", "file",    "line",    "kind", "function"};
+  constexpr std::array<std::string_view, 21> kNames = {
+      "host",        "label",  "container", "pid",  "process", "command", "tid",
+      "thread_name", "comm",   "cpu",       "wait", "object",  "lock",    "waker",
+      "image",       "offset", "vma",       "file", "line",    "kind",    "function"};
   return kNames[static_cast<size_t>(field)];
 }
 

@@ -16,6 +16,10 @@ enum class Field : uint8_t {
   thread_name,
   comm,
   cpu,
+  wait,
+  object,
+  lock,
+  waker,
   // From here on they describe a frame.
   image,
   offset,

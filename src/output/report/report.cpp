@@ -47,6 +47,8 @@ Result<Report> make_report(query::Grouping& grouping, const ReportOptions& optio
                        ? query::flat_rows(grouping, section.metric, options.by_total, options.spread, callers)
                    : options.view == View::tree ? query::tree_rows(grouping, section.metric)
                                                 : query::caller_rows(grouping, section.metric, callees);
+    if (options.view == View::flat && section.metric.is_interval)
+      section.waits = query::describe_row_waits(grouping, section.metric);
     any_row = any_row || !section.rows.empty();
     apply_limits(options, section);
   }

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "output/layout.h"
+#include "query/critical_path.h"
+#include "query/row_waits.h"
 #include "query/rows.h"
 #include "query/summary.h"
 
@@ -27,6 +29,7 @@ struct Section {
   std::vector<query::Row> rows;
   uint64_t hidden_rows = 0;
   query::Amount hidden_self;
+  query::RowWaitsTable waits;  // of a flat report
 };
 
 struct Report {
@@ -34,6 +37,9 @@ struct Report {
   const ReportOptions& options;
   const query::Summary& summary;  // of all samples, before any filter
   std::vector<Section> sections;
+  // Of the threads that are not idle, before any wait was left out for the sake of a key.
+  std::optional<query::WallShares> wall;
+  std::vector<query::PathStep> critical_path;
 };
 
 Result<Report> make_report(query::Grouping& grouping, const ReportOptions& options,

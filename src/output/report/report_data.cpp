@@ -1,18 +1,14 @@
 // Reports for programs. JSON and CSV have the same fields under the same names.
 #include "base/text.h"
 #include "output/csv.h"
+#include "output/report/data_rows.h"
 #include "output/report/fields.h"
 #include "output/report/report.h"
+#include "output/report/waits.h"
 #include "output/summary.h"
 
 namespace locus::output {
 namespace {
-
-struct Datum {
-  std::string name;
-  std::string value;  // empty if unknown
-  bool is_number = true;
-};
 
 void add_amount(std::vector<Datum>& data, const std::string& name, const query::Amount& amount,
                 const query::Metric& metric) {
@@ -28,8 +24,9 @@ void add_spread(std::vector<Datum>& data, const std::string& name, const query::
 }
 
 // With no row, only the names mean anything.
-std::vector<Datum> data_of(const Report& report, const std::vector<Field>& fields,
-                           const query::Metric& metric, const query::Row* given) {
+std::vector<Datum> data_of(const Report& report, const std::vector<Field>& fields, const Section& section,
+                           const query::Row* given) {
+  const query::Metric& metric = section.metric;
   const query::Row row = given != nullptr ? *given : query::Row{};
   std::vector<Datum> data;
   if (report.options.view != View::flat) data.push_back({"depth", std::to_string(row.depth)});
@@ -39,6 +36,8 @@ std::vector<Datum> data_of(const Report& report, const std::vector<Field>& field
   }
   add_amount(data, "self", row.self, metric);
   add_amount(data, "total", row.total, metric);
+  if (report.grouping.has_wait_key() && report.options.view == View::flat)
+    add_wait_figures(data, query::waits_of_row(section.waits, row));
   if (report.options.spread) {
     add_spread(data, "self", row.self_spread);
     add_spread(data, "total", row.total_spread);
@@ -70,28 +69,29 @@ void write_report_json(const Report& report, Sink& out) {
     json.key("hidden_rows").number(section.hidden_rows).key("rows").begin_array();
     for (const query::Row& row : section.rows) {
       json.begin_object();
-      for (const Datum& datum : data_of(report, fields, section.metric, &row)) {
-        json.key(datum.name)
-            .raw(datum.is_number && !datum.value.empty() ? datum.value : json_string_or_null(datum.value));
-      }
+      write_members(data_of(report, fields, section, &row), json);
+      if (report.grouping.has(query::Key::lock))
+        write_lock_users(query::waits_of_row(section.waits, row), json);
       json.end_object();
     }
     json.end_array().end_object();
   }
-  json.end_array().end_object();
+  json.end_array();
+  if (!report.critical_path.empty()) write_rows(critical_path_rows(report), json.key("critical_path"));
+  json.end_object();
   out.write("\n");
 }
 
 void write_report_csv(const Report& report, Sink& out) {
   const std::vector<Field> fields = fields_of(report.grouping);
   out.write("event");
-  for (const Datum& datum : data_of(report, fields, {.amount = {1, 1}}, nullptr))
+  for (const Datum& datum : data_of(report, fields, {{.amount = {1, 1}}}, nullptr))
     out.print(",{}", datum.name);
   out.write("\n");
   for (const Section& section : report.sections) {
     for (const query::Row& row : section.rows) {
       out.write(csv_text(section.metric.name));
-      for (const Datum& datum : data_of(report, fields, section.metric, &row)) {
+      for (const Datum& datum : data_of(report, fields, section, &row)) {
         out.print(",{}", datum.is_number ? datum.value : csv_text(datum.value));
       }
       out.write("\n");

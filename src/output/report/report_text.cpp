@@ -4,12 +4,17 @@
 #include "base/text.h"
 #include "output/report/fields.h"
 #include "output/report/report.h"
+#include "output/report/waits.h"
 #include "output/summary.h"
+#include "query/commands.h"
+#include "query/waits.h"
 
 namespace locus::output {
 namespace {
 
 using Style = TextTable::Style;
+
+constexpr size_t kWidthOfFigures = 34;  // and a PID
 
 // A field as a column of text. It may show a second field too, as in "file:line".
 struct Heading {
@@ -18,7 +23,7 @@ struct Heading {
   Style style;
 };
 
-constexpr std::array<Heading, 12> kHeadings = {{
+constexpr std::array<Heading, 15> kHeadings = {{
     {Field::host, "Host", Style::text},
     {Field::label, "Labels", Style::text},
     {Field::container, "Container", Style::text},
@@ -27,6 +32,9 @@ constexpr std::array<Heading, 12> kHeadings = {{
     {Field::tid, "TID", Style::number},
     {Field::comm, "Name", Style::text},
     {Field::command, "Command", Style::text},
+    {Field::wait, "Wait", Style::text},
+    {Field::lock, "Lock", Style::text},
+    {Field::waker, "Woken by", Style::chain},
     {Field::image, "Image", Style::text},
     {Field::vma, "Address", Style::number},
     {Field::line, "Line", Style::text},
@@ -66,7 +74,8 @@ std::vector<std::string> tree_leads(const std::vector<query::Row>& rows, size_t 
 
 class SectionText {
  public:
-  SectionText(const Report& report, const Section& section) : report_(report), section_(section) {
+  SectionText(const Report& report, const Section& section)
+      : report_(report), section_(section), commands_(report.grouping.profile()) {
     const std::vector<Field> fields = fields_of(report.grouping);
     for (const Heading& heading : kHeadings) {
       const bool in_root_row = is_tree() && !describes_frame(heading.field);
@@ -79,11 +88,22 @@ class SectionText {
     const size_t width = report_.options.width;
     TextTable table;
     for (const char* title : figure_titles()) table.add_column(title, Style::number);
+    if (shows_calls()) {
+      table.add_column("Mostly", Style::text);
+      if (!has_lines()) table.add_column("Line", Style::text);
+    }
     for (const Heading& heading : headings_) table.add_column(heading.title, heading.style);
     std::vector<std::string> leads(section_.rows.size());
     if (is_tree()) leads = tree_leads(section_.rows, std::max<size_t>(width, 70) / 5 - 12);
     for (size_t i = 0; i < leads.size(); ++i) table.add_row(cells(section_.rows[i]), std::move(leads[i]));
     table.write(out, width);
+    write_hidden_rows(out);
+    if (report_.grouping.has(query::Key::lock)) write_lock_users(report_, section_, out);
+  }
+
+ private:
+  void write_hidden_rows(Sink& out) const {
+    const size_t width = report_.options.width;
     if (section_.hidden_rows == 0) return;
     const std::string share = report_.options.view == View::callers
                                   ? ""
@@ -94,7 +114,14 @@ class SectionText {
                   width);
   }
 
- private:
+  bool is_time() const { return section_.metric.is_time(); }
+  bool counts_waits() const { return !is_tree() && report_.grouping.has_wait_key(); }
+  bool has_lines() const { return report_.grouping.has(query::Key::line); }
+  // Each row then says why its call waited, and in which line.
+  bool shows_calls() const {
+    return !section_.waits.empty() && !counts_waits() &&
+           (has_lines() || report_.grouping.has(query::Key::function));
+  }
   bool is_tree() const { return report_.options.view != View::flat; }
   bool has_totals() const { return report_.grouping.has_frame_key(); }
   std::string percent(const query::Amount& amount) const {
@@ -102,22 +129,35 @@ class SectionText {
   }
 
   std::vector<const char*> figure_titles() const {
-    if (is_tree()) return {"Total", "Self"};
     std::vector<const char*> titles = {"Self", "Total", "Samples"};
+    if (is_tree()) titles = {"Total", "Self"};
+    if (is_time()) titles.push_back("Time");
+    if (is_tree()) return titles;
     constexpr std::array kWeightTitles = {"Events", "Time", "Bytes"};  // by unit
     if (!has_totals())
       titles = {"Share", "Samples", kWeightTitles[static_cast<size_t>(section_.metric.unit)]};
+    if (counts_waits()) {
+      std::erase(titles, std::string_view("Samples"));
+      titles.insert(titles.end(), {"Queued", "Count", "Median", "Longest"});
+    }
     if (report_.options.spread) titles.insert(titles.end(), {"Min", "Mean", "Max"});
     return titles;
   }
 
   std::vector<std::string> figures(const query::Row& row) const {
     const std::string self = row.self.samples > 0 ? percent(row.self) : "";
-    if (is_tree()) return {percent(row.total), self};
-    const bool by_total = report_.options.by_total;
-    const std::string samples = with_commas((by_total ? row.total : row.self).samples);
+    const bool by_total = report_.options.by_total || is_tree();
+    const query::Amount& amount = by_total ? row.total : row.self;
+    const std::string samples = with_commas(amount.samples);
     std::vector<std::string> cells = {self, percent(row.total), samples};
+    if (is_tree()) cells = {percent(row.total), self};
+    if (is_time()) cells.push_back(amount.samples > 0 ? format_duration(amount.weight) : "");
+    if (is_tree()) return cells;
     if (!has_totals()) cells = {self, samples, format_weight(section_.metric, row.self.weight)};
+    if (counts_waits()) {
+      cells.erase(cells.begin() + (has_totals() ? 2 : 1));
+      add_wait_figures(cells, query::waits_of_row(section_.waits, row));
+    }
     if (!report_.options.spread) return cells;
     const query::Spread& spread = by_total ? row.total_spread : row.self_spread;
     for (const uint64_t weight : {spread.min, spread.mean, spread.max})
@@ -135,7 +175,12 @@ class SectionText {
         return grouping.has(query::Key::comm) || get(Field::thread_name).empty() ? value
                                                                                  : get(Field::thread_name);
       case Field::command:
-        return value.empty() || !(is_last || is_tree()) ? get(Field::process) : value;
+        if (value.empty() || !(is_last || is_tree())) return get(Field::process);
+        return display_width(value) + kWidthOfFigures <= report_.options.width
+                   ? value
+                   : commands_.shorten(
+                         grouping.profile().processes
+                             [grouping.profile().threads[grouping.tasks()[row.task].thread].process]);
       case Field::label:
         return value.empty() ? "(none)" : value;
       case Field::container:
@@ -155,6 +200,13 @@ class SectionText {
 
   std::vector<std::string> cells(const query::Row& row) const {
     std::vector<std::string> cells = figures(row);
+    if (shows_calls()) {
+      const query::RowWaits& waits = query::waits_of_row(section_.waits, row);
+      cells.emplace_back(waits.main_reason);
+      if (!has_lines())
+        cells.push_back(
+            waits.main_line == 0 ? "" : fmt::format("{}:{}", base_name(waits.main_file), waits.main_line));
+    }
     for (const Heading& heading : headings_)
       cells.push_back(row.frame == profile::kNone ? "" : shown(heading, row));
     if (row.frame != profile::kNone) return cells;
@@ -168,6 +220,7 @@ class SectionText {
 
   const Report& report_;
   const Section& section_;
+  query::Commands commands_;
   std::vector<Heading> headings_;
   std::vector<Heading> root_headings_;
 };
@@ -178,7 +231,12 @@ void write_report_text(const Report& report, Sink& out) {
   const profile::Profile& profile = report.grouping.profile();
   const size_t width = report.options.width;
   write_summary(profile, report.summary, width, out);
-  if (const uint64_t kept = query::count_samples(profile); kept != report.summary.samples) {
+  if (report.wall) write_wall_shares(*report.wall, width, out);
+  if (!report.critical_path.empty()) {
+    write_critical_path(report, out);
+  } else if (report.sections.empty() && report.grouping.has(query::Key::lock)) {
+    out.write("\nNo thread waited for a lock.\n");
+  } else if (const uint64_t kept = query::count_samples(profile); kept != report.summary.samples) {
     write_wrapped(
         out, "Filter    ",
         fmt::format("{} ({}); shares are of these", count_of(kept, "sample matches", "samples match"),

@@ -4,6 +4,7 @@
 #include "record/files/file_series.h"
 #include "record/pipeline/open_parts.h"
 #include "record/pipeline/stack_builder.h"
+#include "record/pipeline/wait_tracker.h"
 
 namespace locus::record {
 namespace {
@@ -13,15 +14,6 @@ namespace {
 constexpr uint64_t kQuickPollingAfterGeneratedCode = 10 * kSecond;
 constexpr uint64_t kQuickPollingForRules = 200 * kMillisecond;
 constexpr uint64_t kPollingForNewScripts = 20 * kMillisecond;
-
-// A thread that is off the CPU. Its sample gets a period when it runs again.
-struct Wait {
-  profile::Sample sample;
-  int32_t pid = 0;
-  std::vector<KeptFrame> frames;  // only if the recording rotates
-  // Set once it is in the file as an open interval, which it is if it lasts until a flush.
-  std::optional<uint32_t> interval;
-};
 
 class WritingPipeline final : public Pipeline {
  public:
@@ -35,19 +27,27 @@ class WritingPipeline final : public Pipeline {
         rows_(writer, options_.start_time, naming_),
         mapper_(images_, rows_, options_.tracking, noter()),
         processes_(options_.tracking, rows_, mapper_, roots_, noter()),
-        stacks_(processes_, mapper_, kernel, rows_, options_) {
+        stacks_(processes_, mapper_, kernel, rows_, options_),
+        waits_(processes_, rows_, options_.wall, [this](const profile::Sample& wait) { count(wait); }) {
     parts_.switch_to(writer, {}, make_embedder());
   }
   // Its work may still refer to our members.
   ~WritingPipeline() override { naming_.finish(); }
 
   void on_sample(const events::Sample& sample) override {
+    if (sample.woken_tid != 0 &&
+        (sample.is_outsider || sample.pid <= 0 || processes_.find(sample.pid) == nullptr)) {
+      stacks_.build_kernel_part(sample);
+      return waits_.on_waker(
+          sample, {.stack = rows_.writer().intern_stack(stacks_.locations()), .thread = profile::kNone});
+    }
     if (!admits(sample)) {
       if (options_.sees_other_namespaces) ++tally_.counters.outside;
       return;
     }
     TrackedProcess& process = processes_.on_sample(sample);
     TrackedThread& thread = processes_.thread_of(process, sample.tid);
+    if (process.id == profile::kNone && options_.tracking.launched_pid != 0) add_ancestors(process);
 
     std::vector<KeptFrame> kept;
     const StackEnd end =
@@ -72,18 +72,19 @@ class WritingPipeline final : public Pipeline {
                                  .event = static_cast<uint16_t>(sample.event),
                                  .end = end,
                                  .cut = stacks_.cut_cause()};
+    if (sample.woken_tid != 0) return waits_.on_waker(sample, placed);
     if (options_.embed) embed(sample, process);
-    // A thread that runs is no longer waiting, even if its switch event was lost.
-    if (!waits_.empty()) end_wait(sample);
     if (sample.chain_is_complete) ++tally_.counters.unwound_in_kernel;
+    if (sample.ended_wait) return waits_.on_ended(sample, placed, process);
+    waits_.on_running(sample);
     if (!sample.begins_wait) return store(placed);
     // A task's last switch has no return.
-    if (!thread.ended && sample.tid > 0) waits_[sample.tid] = {placed, sample.pid, std::move(kept)};
+    if (!thread.ended && sample.tid > 0) waits_.begin(sample, placed, process, std::move(kept));
   }
 
   void on_resume(const events::Resume& resume) override {
     rotate_if_due(resume.time);
-    end_wait(resume);
+    waits_.end(resume);
   }
 
   void on_map(const events::Map& map) override {
@@ -104,7 +105,7 @@ class WritingPipeline final : public Pipeline {
       processes_.on_exit(exit);
       ++tally_.counters.exited_tasks;
     }
-    end_wait(exit);
+    waits_.end(exit);
   }
   void on_kernel_code(const events::KernelCode& code) override { kernel_.on_kernel_code(code); }
 
@@ -142,14 +143,12 @@ class WritingPipeline final : public Pipeline {
     time_at_last_flush_ = latest_time_;
     processes_.refresh(time);
     images_.release_idle(time, rows_.part());
-    for (auto& [tid, wait] : waits_) {
-      if (!wait.interval) wait.interval = rows_.writer().open_interval(wait.sample);
-    }
+    waits_.store_open();
     return parts_.flush(counters_until_now());
   }
 
   Result<void> finish() override {
-    for (auto& wait : waits_) store_wait(wait.second, tally_.counters.duration_ns);
+    waits_.store_until(tally_.counters.duration_ns);
     processes_.finish();
     naming_.finish();
     return parts_.finish(counters_until_now());
@@ -172,6 +171,14 @@ class WritingPipeline final : public Pipeline {
 
   void poll_quickly_until(uint64_t until) { quick_polling_until_ = std::max(quick_polling_until_, until); }
 
+  // So that the tree of a command's processes has no gaps.
+  void add_ancestors(const TrackedProcess& process) {
+    TrackedProcess* parent = processes_.find(process.description.parent_pid);
+    for (; parent != nullptr && parent->id == profile::kNone && !parent->defers_maps;
+         parent = processes_.find(parent->description.parent_pid))
+      rows_.add_process(*parent);
+  }
+
   void embed(const events::Sample& sample, TrackedProcess& process) {
     if (stacks_.locations().empty()) return;
     const profile::LocationId leaf = stacks_.locations()[0];
@@ -193,25 +200,6 @@ class WritingPipeline final : public Pipeline {
     if (sample.end == StackEnd::complete) tally_.stacks[sample.event].whole += sample.period;
   }
 
-  void store_wait(Wait& wait, uint64_t until) {
-    std::optional<profile::Sample> finished;
-    if (until > wait.sample.time_ns) {
-      finished = wait.sample;
-      finished->period = until - wait.sample.time_ns;
-      count(*finished);
-    }
-    if (wait.interval) {
-      rows_.writer().close_interval(*wait.interval, finished);
-    } else if (finished) {
-      rows_.writer().add_sample(*finished);
-    }
-    wait.interval.reset();
-  }
-
-  void end_wait(const events::Origin& origin) {
-    if (auto wait = waits_.extract(origin.tid)) store_wait(wait.mapped(), rows_.relative(origin.time));
-  }
-
   void rotate_if_due(uint64_t time) {
     if (options_.series == nullptr || time < options_.series->next_boundary()) return;
     const uint64_t boundary = rows_.relative(options_.series->next_boundary());
@@ -219,27 +207,11 @@ class WritingPipeline final : public Pipeline {
     so_far.duration_ns = boundary;
     profile::Writer* writer = parts_.open_next(time, so_far);
     if (writer == nullptr) return;
-    for (auto& wait : waits_) store_wait(wait.second, boundary);
+    waits_.store_until(boundary);
     processes_.begin_part(*writer);
     rows_.begin_part(*writer);
     parts_.switch_to(*writer, so_far, make_embedder());
-    absl::erase_if(waits_, [&](auto& wait) { return !carry_over(wait.first, wait.second, boundary); });
-  }
-
-  // The rest of a wait belongs to the new part. False if its process is gone.
-  bool carry_over(int32_t tid, Wait& wait, uint64_t boundary) {
-    TrackedProcess* process = processes_.find(wait.pid);
-    if (process == nullptr) return false;
-    std::vector<profile::LocationId> locations;
-    locations.reserve(wait.frames.size());
-    for (const KeptFrame& frame : wait.frames) {
-      locations.push_back(rows_.location(frame));
-      if (frame.is_dispatch) rows_.mark_as_dispatch(locations.back());
-    }
-    wait.sample.time_ns = boundary;
-    wait.sample.stack = rows_.writer().intern_stack(locations);
-    wait.sample.thread = rows_.thread(*process, tid, processes_.thread_of(*process, tid));
-    return true;
+    waits_.carry_over(boundary);
   }
 
   std::unique_ptr<Embedder> make_embedder() {
@@ -265,7 +237,7 @@ class WritingPipeline final : public Pipeline {
   Mapper mapper_;
   ProcessTable processes_;
   StackBuilder stacks_;
-  absl::flat_hash_map<int32_t, Wait> waits_;  // by TID
+  WaitTracker waits_;
   Tally tally_;
   uint64_t quick_polling_until_ = options_.start_time + kQuickPollingForRules;
   uint64_t new_code_until_ = 0;

@@ -27,6 +27,8 @@ struct PipelineOptions {
   bool sees_other_namespaces = false;
   // Store the code and source of sampled functions. Only for live events.
   bool embed = false;
+  // Store the addresses that threads wait on.
+  bool wall = false;
   // For a recording that rotates: where the files after the first come from.
   FileSeries* series = nullptr;
   // An engine that unwinds stacks itself, or null.

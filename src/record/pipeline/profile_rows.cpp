@@ -121,13 +121,15 @@ uint32_t ProfileRows::mapping_set(CodeSpace& space) {
   return static_cast<uint32_t>(space.stamp());
 }
 
+void ProfileRows::add_process(TrackedProcess& process) {
+  if (process.shares_space_since) process.description.mapping_set = mapping_set(process.space);
+  process.id = writer_->add_process(process.description);
+  if (!process.shares_space_since)
+    process.space.for_each([&](CodeMapping& mapping) { begin_mapping(process, mapping); });
+}
+
 profile::ThreadId ProfileRows::thread(TrackedProcess& process, int32_t tid, TrackedThread& thread) {
-  if (process.id == profile::kNone) {
-    if (process.shares_space_since) process.description.mapping_set = mapping_set(process.space);
-    process.id = writer_->add_process(process.description);
-    if (!process.shares_space_since)
-      process.space.for_each([&](CodeMapping& mapping) { begin_mapping(process, mapping); });
-  }
+  if (process.id == profile::kNone) add_process(process);
   if (thread.id == profile::kNone)
     thread.id = writer_->add_thread({process.id, tid, thread.comm, thread.runtime_name});
   return thread.id;

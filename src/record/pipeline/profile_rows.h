@@ -55,6 +55,7 @@ class ProfileRows final : public TrackingObserver {
   profile::LocationId unread_marker(std::string_view language);
   static profile::Names unread_names(std::string_view language);
 
+  void add_process(TrackedProcess& process);
   profile::ThreadId thread(TrackedProcess& process, int32_t tid, TrackedThread& thread);
   void update(const TrackedProcess& process) override;
   void begin_mapping(const TrackedProcess& process, CodeMapping& mapping) override;

@@ -34,6 +34,12 @@ StackEnd StackBuilder::build(const events::Sample& sample, TrackedProcess& proce
   return end;
 }
 
+void StackBuilder::build_kernel_part(const events::Sample& sample) {
+  sample_ = &sample;
+  locations_.clear();
+  add_kernel_frames(nullptr);
+}
+
 void StackBuilder::add_user_frame(const unwind::Frame& frame, std::vector<KeptFrame>* kept) {
   locations_.push_back(locate(frame));
   if (kept != nullptr) kept->push_back(keep(frame, locations_.back()));
@@ -169,7 +175,7 @@ StackEnd StackBuilder::find_user_frames() {
       use_precise_leaf();
       return frames_.size() == sample.user_chain.size() ? StackEnd::complete : StackEnd::bad_frame;
     }
-  } else if (!sample.in_kernel) {
+  } else if (!sample.in_kernel && !sample.is_announced_late) {
     follow_chain(std::span(&sample.ip.value, 1));
   } else if (!sample.kernel_chain.empty()) {
     return StackEnd::kernel_only;

@@ -25,6 +25,8 @@ class StackBuilder final : private unwind::Target {
 
   // If `kept` is given, it gets the same frames.
   StackEnd build(const events::Sample& sample, TrackedProcess& process, std::vector<KeptFrame>* kept);
+  // For a task that is not of the target.
+  void build_kernel_part(const events::Sample& sample);
   // Of the last build(), leaf first.
   std::span<const profile::LocationId> locations() const { return locations_; }
   // Its calls in a script's source.

@@ -73,6 +73,9 @@ struct TrackedProcess {
   // Null unless it has mapped an interpreter.
   std::unique_ptr<ScriptTracker> script;
 
+  // What name_of_global() has found, by address.
+  absl::flat_hash_map<uint64_t, std::string> globals;
+
   // Until the new program is loaded, the user registers are those of the old one.
   bool in_exec = false;
   bool has_run_user_code = true;
