@@ -127,7 +127,9 @@ class PathWalker {
     const uint64_t woken =
         std::clamp(end_ns - std::min(end_ns, wait.runnable_ns.value_or(0)), sample.time_ns, until);
     add_wait(sample, WaitReason::cpu, woken, until);
-    if (wait.waker == profile::WakerKind::thread) return {profile_.threads[details.second_thread].tid, woken};
+    const int32_t waker =
+        wait.waker == profile::WakerKind::thread ? profile_.threads[details.second_thread].tid : 0;
+    if (waker > 0 && histories_.contains(waker)) return {waker, woken};
     if (const auto child =
             wait.reason == WaitReason::child ? child_that_ended(sample, woken) : std::nullopt) {
       add_wait(sample, wait.reason, child->time_ns, woken);

@@ -35,7 +35,7 @@ class TimedPieces {
 
   void add(const profile::Sample& sample, profile::SampleDetails& details, profile::Wait& wait) {
     // The pieces in between may have been too short to be kept.
-    constexpr uint64_t kLongestGap = 5 * kMillisecond;
+    constexpr uint64_t kLongestGap = 10 * kMillisecond;
     if (wait.reason == WaitReason::cpu) return;
     Run& run = runs_[sample.thread];
     if (wait.reason != WaitReason::lock || sample.stack != run.stack ||

@@ -120,9 +120,11 @@ class BpfWalker final : public KernelWalker {
     if (!process || bpf_map_update_elem(bpf_map__fd(map("family")), &key, &pid, BPF_ANY) != 0 ||
         !attach("on_fork"))
       return fail_errno("cannot follow the forks of process {}", pid);
-    tables_->is_filtering = 1;
+    tables_->filter = kKeepFamily;
     return {};
   }
+
+  void keep_only_waiters() override { tables_->filter = kKeepWaiters; }
 
   std::optional<Stack> read_stack(Bytes sent) override {
     ByteReader reader(sent);

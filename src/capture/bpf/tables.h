@@ -29,7 +29,7 @@ enum {
   kMostSleeperFrames = 32,
   // Programs can interrupt each other, so with --wall each CPU has this many sets of scratch space.
   kScratchSlots = 3,
-  kLongWait = 5000000,  // in nanoseconds; none of this length is ever left out
+  kLongWait = 10000000,  // in nanoseconds; none of this length is ever left out
 };
 
 enum { kRuleUnknown, kRuleFromSp, kRuleFromFp, kRuleOutermost, kRuleThroughSp, kRuleThroughFp };
@@ -81,11 +81,14 @@ struct KernelSleeper {
   bpf_u64 frames[kMostSleeperFrames];
 };
 
+// Whose samples are kept: a launched command's, or those of the tasks whose waits are timed.
+enum { kKeepAll, kKeepFamily, kKeepWaiters };
+
 struct KernelTables {
   bpf_u64 epoch;       // odd while something is being taken away
   bpf_u64 generation;  // of positions
   bpf_u64 followed_count;
-  bpf_u64 is_filtering;  // drop the samples of tasks that are not of the family
+  bpf_u64 filter;
   bpf_u64 is_timing_waits;
   struct KernelSleeperQuery sleeper_query;
   struct KernelProcess processes[kProcessSlots];

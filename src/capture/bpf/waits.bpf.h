@@ -7,17 +7,20 @@
 
 enum {
   // Each CPU keeps a wait this often without thinning any, and may save up for a burst.
-  kTimePerKeptWait = 1000000,
-  kSavedTime = 500 * kTimePerKeptWait,
+  kTimePerKeptWait = 2000000,
+  kSavedTime = 1000 * kTimePerKeptWait,
   // Beyond that, the length from which a wait is long grows with the CPU's debt.
   kDebtPerLength = 8,
   kMostDebt = kLongWait * kDebtPerLength,
+  // And with the thread's age, which keeps the error of its sum near a hundredth.
+  kAgePerLength = 128,
   // A wake-up can come while its thread is still on the way to sleep.
   kLongestWayToSleep = 50000,
 };
 
 struct TaskWait {
   __u64 since;  // 0 while it runs
+  __u64 first_since;
   __u64 switches;
   __u64 woken_at;
   __u64 last_queue;  // how long it last waited for a CPU after a wake-up
@@ -82,7 +85,10 @@ int on_switch_out(void* sample) {
   wait->switches = task->nvcsw + task->nivcsw;
   wait->flags = task->__state == 0 ? kWaitIsPreemption : 0;
   if (wait->flags != 0 || now - wait->woken_at > kLongestWayToSleep) wait->woken_at = 0;
-  wait->long_from = walk->paid_until > now ? (walk->paid_until - now) / kDebtPerLength : 0;
+  if (wait->first_since == 0) wait->first_since = now;
+  const __u64 by_debt = walk->paid_until > now ? (walk->paid_until - now) / kDebtPerLength : 0;
+  const __u64 by_age = (now - wait->first_since) / kAgePerLength;
+  wait->long_from = by_debt < by_age ? by_debt : by_age;
   return kSendNothingMore;
 }
 

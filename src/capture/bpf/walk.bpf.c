@@ -331,14 +331,23 @@ static __always_inline int walk_user_stack(void* sample, struct KernelTables* sh
   return walk->is_complete && FRESH(shared->epoch) == epoch;
 }
 
+#include "capture/bpf/waits.bpf.h"
+// It uses the above.
+#include "capture/bpf/sleepers.bpf.h"
+
+static __always_inline int is_filtered_out(__u64 filter) {
+  struct task_struct* task = bpf_get_current_task_btf();
+  if (settings.can_filter && filter == kKeepFamily) return bpf_task_storage_get(&family, task, 0, 0) == 0;
+  return settings.scratch_slots > 1 && filter == kKeepWaiters &&
+         bpf_task_storage_get(&waits, task, 0, 0) == 0;
+}
+
 SEC("perf_event")
 int on_sample(void* sample) {
   struct KernelTables* shared = shared_tables();
   struct Walk* walk = walk_of(kSampleSlot);
   if (shared == 0 || walk == 0) return kCopyTheStack;
-  if (settings.can_filter && shared->is_filtering &&
-      bpf_task_storage_get(&family, bpf_get_current_task_btf(), 0, 0) == 0)
-    return kSendNothingMore;
+  if (is_filtered_out(shared->filter)) return kSendNothingMore;
 
   struct Overflow overflow;
   if (bpf_probe_read_kernel(&overflow, sizeof overflow, sample) != 0) return kCopyTheStack;
@@ -360,7 +369,3 @@ int on_sample(void* sample) {
   // With a full ring the kernel has counted the sample as lost, and must not do so again.
   return error == 0 || error == kRingIsFull ? kSendNothingMore : kCopyTheStack;
 }
-
-#include "capture/bpf/waits.bpf.h"
-// It uses the above.
-#include "capture/bpf/sleepers.bpf.h"

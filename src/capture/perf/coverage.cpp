@@ -116,6 +116,9 @@ Result<void> Coverage::open_processes() {
     pid = status->tgid;
     if (process::has_exited(pid)) return fail("process {} has already ended", pid);
   }
+  // A clock that follows a task sets a timer at each switch, which costs a busy server a tenth of its speed.
+  if (events_.filter_for_waiters() && events_.add(EventSet::kPeriodic, {})) cpu_kinds_ = EventSet::kPeriodic;
+  task_kinds_ &= ~cpu_kinds_;
   absl::flat_hash_set<int32_t> refused;
   for (int pass = 0; pass < kMaxAttachPasses; ++pass) {
     size_t new_threads = 0;

@@ -42,6 +42,12 @@ Result<void> EventSet::filter_for(int32_t pid) {
   return {};
 }
 
+bool EventSet::filter_for_waiters() {
+  is_filtered_ = walker_ != nullptr && sampling_.wall;
+  if (is_filtered_) walker_->keep_only_waiters();
+  return is_filtered_;
+}
+
 EventSet::Kind EventSet::kind_of(uint32_t layout) const {
   if (layout == walker_layout() + 1) return kSwitchRecords;
   if (layout >= side_band_layout()) return layout == side_band_layout() ? kSideBand : kWalkerOutput;

@@ -25,6 +25,8 @@ class EventSet {
   Result<void> use_walker(KernelWalker& walker);
   // Has the walker drop the samples of all but this process and its future descendants.
   Result<void> filter_for(int32_t pid);
+  // The same for the tasks whose waits it times. False if it times none.
+  bool filter_for_waiters();
 
   enum Kind : uint8_t {
     kSideBand = 1,

@@ -48,6 +48,8 @@ class KernelWalker : public ChainSink {
   virtual std::vector<Sleeper> sleepers(uint64_t from, uint64_t to) = 0;
   // From now on the program drops the samples of all but this process and its future descendants.
   virtual Result<void> keep_only_family_of(int32_t pid) = 0;
+  // Or of all but the tasks whose waits it times.
+  virtual void keep_only_waiters() = 0;
   // From the raw data of such an event's sample. Valid until the next call.
   virtual std::optional<Stack> read_stack(Bytes sent) = 0;
   // Likewise. Adds what it says of a wait or a wake-up to the sample; false if it is of neither.

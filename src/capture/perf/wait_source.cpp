@@ -37,9 +37,15 @@ WaitSource::WaitSource(const Sampling& sampling, KernelWalker* walker, const War
 
 std::vector<perf_event_attr> WaitSource::attributes(const KernelFeatures& kernel) const {
   if (!sampling_.off_cpu) return {};
+  if (is_timed_in_kernel()) {
+    // It only runs a program. The kernel would walk a call chain first, if the event asked for one.
+    perf_event_attr bare = switch_attributes({.call_graph = CallGraph::none}, kernel);
+    bare.context_switch = 0;
+    return {bare};
+  }
   perf_event_attr switches = switching_ ? tracepoint_attributes(switching_->id, sampling_, kernel)
                                         : switch_attributes(sampling_, kernel);
-  switches.context_switch = is_timed_in_kernel() ? 0 : 1;
+  switches.context_switch = 1;
   if (!waking_) return {switches};
   perf_event_attr anywhere = tracepoint_attributes(waking_->id, {.call_graph = CallGraph::fp}, kernel);
   anywhere.exclude_callchain_user = 1;
