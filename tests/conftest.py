@@ -8,7 +8,7 @@ import pytest
 
 import cpu_supply
 
-pytest.register_assert_rewrite("harness", "jvm_machine")
+pytest.register_assert_rewrite("harness", "jvm_machine", "waits")
 import harness  # noqa: E402  # its asserts are rewritten only if it is imported after that
 
 # These need builds of their own, so their scripts name them.

@@ -157,9 +157,10 @@ std::optional<WaitRule> user_rule_of(std::string_view function) {
   return first_match(kUserRules, plain_name(function));
 }
 
-// The GIL is its only condition variable, and its locks are semaphores.
+// The GIL is its only mutex and condition variable, and its locks are semaphores.
 std::optional<WaitRule> rule_of_call_from_python(std::string_view callee) {
-  if (matches("pthread_cond_*wait*", plain_name(callee))) return WaitRule{lock, kFinal | WaitRule::kIsGil};
+  if (matches("pthread_cond_*wait* pthread_mutex_lock", plain_name(callee)))
+    return WaitRule{lock, kFinal | WaitRule::kIsGil};
   if (matches("sem_*wait* do_futex_wait* futex_abstimed_wait*", plain_name(callee))) return WaitRule{lock};
   return std::nullopt;
 }

@@ -102,6 +102,7 @@ WaitStacks::KernelVerdict WaitStacks::judge_kernel(Frames frames) {
 // decides.
 std::optional<WaitRule> WaitStacks::judge_user(Frames frames, bool has_kernel_stack,
                                                size_t& primitives) const {
+  constexpr size_t kNearLeaf = 8;
   std::optional<WaitRule> verdict;
   bool has_met_script = false;
   bool has_left_library = false;
@@ -122,7 +123,11 @@ std::optional<WaitRule> WaitStacks::judge_user(Frames frames, bool has_kernel_st
       rule = WaitRule{WaitReason::condition, verdict->flags};
     has_met_script |= frame.is_script;
     has_left_library |= !frame.is_library || frame.is_in_python;
-    if (rule && !(verdict && verdict->has(WaitRule::kFinal))) verdict = rule;
+    // The mutex that guards a thread's own parking place is no lock of the program.
+    const bool is_guard = rule && rule->has(WaitRule::kParks) && verdict &&
+                          verdict->flags == WaitRule::kFinal && !frame.is_script && index < kNearLeaf;
+    if (rule && (is_guard || rule->has(WaitRule::kIsGil) || !verdict || !verdict->has(WaitRule::kFinal)))
+      verdict = rule;
   }
   return verdict;
 }

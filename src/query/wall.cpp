@@ -36,8 +36,12 @@ bool is_wait_for_work(const profile::Profile& profile, const profile::Sample& sa
       process.end_ns != profile::kForever && profile.threads[sample.thread].tid == process.pid;
   if (wait.reason == WaitReason::condition || (wait.reason == WaitReason::poll && !is_whole_command))
     return true;
-  const bool never_ends =
-      wait.waker == profile::WakerKind::unknown && wait.length_ns >= recording.counters.duration_ns / 10 * 9;
+  // The exit of its process ends such a wait too.
+  const bool is_unanswered = wait.waker == profile::WakerKind::unknown ||
+                             (wait.waker == profile::WakerKind::thread &&
+                              profile.threads[profile.details[sample.details].second_thread].process ==
+                                  profile.threads[sample.thread].process);
+  const bool never_ends = is_unanswered && wait.length_ns >= recording.counters.duration_ns / 10 * 9;
   return never_ends && !is_whole_command && wait.reason != WaitReason::lock &&
          wait.reason != WaitReason::disk && wait.reason != WaitReason::cpu;
 }

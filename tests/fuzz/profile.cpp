@@ -127,8 +127,7 @@ void use(Profile& loaded, uint8_t choice, Sink& out) {
       return show_report(loaded, {.view = output::View::callers, .function = "main", .min_percent = 1}, out);
     case 5:
       query::explain_waits(loaded);
-      profile::Profile walked = loaded;
-      std::ignore = query::keep_critical_path(walked, {});
+      std::ignore = query::keep_critical_path(*std::make_unique<profile::Profile>(loaded), {});
       std::ignore = query::find_process_tree(loaded);
       query::reshape(loaded, {true, true, true});
       std::ignore = query::apply_filter(loaded, {.comms = {"*a*"}, .functions = {"main"}, .from_ns = 1});

@@ -165,14 +165,16 @@ def write_chunks(path, chunks):
     pathlib.Path(path).write_bytes(data)
 
 
-Sample = collections.namedtuple("Sample", "stack period pid event time end", defaults=(1000, 7, 0, 0, "complete"))
+# `waker` is the index of an earlier sample, whose thread and stack ended this wait.
+Sample = collections.namedtuple("Sample", "stack period pid event time end waker runnable",
+                                defaults=(1000, 7, 0, 0, "complete", None, 0))
 
 
 def made_up_tables(samples, events=("cpu-clock",), host="alpha", arch="x86_64", image="/bin/app", counters=(),
                    build_id="ab" * 20):
     """A profile of one image. A stack is function names, root first; function N is at offset 16 N, on line N + 1."""
     names = sorted({name for sample in samples for name in sample.stack})
-    raw = [name.encode(errors="surrogateescape") for name in ["app.c", *names]]
+    raw = [name.encode(errors="surrogateescape") for name in ["app.c", *names, "runnable"]]
     pids = sorted({sample.pid for sample in samples})
     count, ids = len(names), list(range(len(names)))
     tables = [
@@ -188,13 +190,18 @@ def made_up_tables(samples, events=("cpu-clock",), host="alpha", arch="x86_64", 
         table(12, count, deltas([at + 2 for at in ids]), deltas([1] * count)),
         table(13, count, deltas(ids), [], [1] * count, deltas(ids), deltas([1] * count),
               deltas([at + 1 for at in ids]))]
-    nodes = 0
-    for stack, period, pid, event, time, end in samples:
+    nodes, details, leaves = 0, 0, []
+    for stack, period, pid, event, time, end, waker, runnable in samples:
         nodes += len(stack)
+        leaves.append(nodes)
+        if waker is not None:
+            details += 1
+            thread = pids.index(samples[waker].pid)
+            tables.append(table(19, 1, [leaves[waker]], [thread + 1], [1], [len(raw)], [0], [], [runnable]))
         expected = period if events[event] in TIME_EVENTS else 0
         tables += [table(14, 1, [0], [len(stack)], [1] * len(stack), [], map(names.index, stack)),
                    table(15, 1, [event], [1], deltas([pids.index(pid)]), deltas([period]), deltas([time - expected]),
-                         [nodes * 2 if stack else 0], [ENDS.index(end)])]
+                         [nodes * 2 if stack else 0], [ENDS.index(end)], deltas([0 if waker is None else details]))]
     return b"".join(tables)
 
 

@@ -21,6 +21,11 @@ def main():
     rest += phase("worker", 900, 100, pid=8, end="truncated")
     view("plain", parsing + rest + [Sample(["main", "sleep"], 800 * MS, 8, 1, 0)],
          events=["cpu-clock", "off-cpu"])
+    # Process 8 holds a lock for 600 ms, for which 7 waits, and then 200 ms more for a CPU. Process 9 is idle.
+    locked_out = Sample(["main", "take", "pthread_mutex_lock"], 800 * MS, 7, 1, 0, waker=599, runnable=200 * MS)
+    view("waits", [*phase("worker hold", 0, 600, pid=8), locked_out, *phase("main work", 800, 200),
+                   Sample(["worker", "usleep"], 400 * MS, 8, 1, 600 * MS),
+                   Sample(["pool", "sem_wait"], 1000 * MS, 9, 1, 0)], events=["cpu-clock", "off-cpu"])
     view("hostile", [Sample([HOSTILE, "std::vector<int>::operator[](unsigned long) const"])], image=HOSTILE,
          host=HOSTILE)
     view("deep", [Sample(["f"] * 3000 + ["leaf"])])

@@ -32,7 +32,10 @@ export interface State {
 export type Update = (change: Partial<State>) => void;
 
 export function initialState(profile: Profile): State {
-  const firstEvent = profile.tracks.reduce((first, { event }) => Math.min(first, event), profile.tracks.at(0)?.event ?? 0);
+  const firstEvent = profile.tracks.reduce(
+    (first, { event }) => Math.min(first, event),
+    profile.tracks.at(0)?.event ?? 0,
+  );
   return {
     view: "flame",
     event: wallEventIfMostlyWaiting(profile) ?? firstEvent,

@@ -1,7 +1,7 @@
 // What a thread did at each moment of wall time: it ran, queued for a CPU, or was blocked.
 
 import type { Profile, Track } from "./decode";
-import { div, span } from "./dom";
+import { div } from "./dom";
 import { formatWeight } from "./format";
 
 /** From the bottom of a row up. Each is also a colour of the style sheet. */
@@ -58,6 +58,6 @@ export function describeState(profile: Profile, track: Track, sample: number): H
   if (reason !== "cpu" && queued > 0) lines.push(div("", `the last ${format(queued)} queueing for a CPU`));
   if (waker !== "[preempted]") lines.push(div("", `woken by ${waker}`));
   const next = wakerTrack(profile, track, sample);
-  if (next) lines.push(span("dim", `Click to go to ${next.name} ${next.tid}`));
+  if (next) lines.push(div("dim", `Click to go to ${next.name} ${next.tid}`));
   return lines;
 }

@@ -223,7 +223,10 @@ export class Timeline {
     for (const phase of row.tracks[0].hasStates ? (["queueing", "running"] as const) : []) {
       const bins = model.cached(`${phase} ${row.label}`, [row, count], () => this.binsUpTo(row, count, phase));
       // A sliver in every bin would hide which phase has the time.
-      drawBins(bins.map((weight) => (weight > full / TRACK_HEIGHT ? weight : 0)), phase);
+      drawBins(
+        bins.map((weight) => (weight > full / TRACK_HEIGHT ? weight : 0)),
+        phase,
+      );
     }
     if (marked) drawBins(this.binsOf(row, count, marked), "marked");
   }

@@ -30,7 +30,7 @@ async function pointAt(selector: string, across: number, row: number): Promise<v
 
 async function frameAt(across: number, row: number): Promise<string> {
   await pointAt(".flame canvas", across, row);
-  return textOf(".tooltip");
+  return textOf(".flame-view .tooltip");
 }
 
 /** The hue of what is painted there. */
@@ -127,10 +127,32 @@ test("a wait counts with the part of it that is in the range", async () => {
   assert.match(await frameAt(0.5, 2), /^sleep total 100% \(250 /);
 });
 
+test("a profile that mostly waits opens on wall time, and a wait leads to its waker", async () => {
+  await show(page, "waits.html");
+  assert.match(await textOf(".totals"), /^2.00 s of wall in 802 samples, without 1 idle thread \(1.00 s\)/);
+  const row = ".track:has-text('app7 7') canvas";
+  const colours = await page
+    .locator(row)
+    .evaluate((canvas: HTMLCanvasElement) =>
+      [0.3, 0.7, 0.9].map((x) => String(canvas.getContext("2d")?.getImageData(canvas.width * x, 9, 1, 1).data)),
+    );
+  assert.equal(new Set([...colours, "0,0,0,0"]).size, 4);
+  await pointAt(row, 0.9, 0);
+  assert.equal(await textOf(".timeline .tooltip"), "running in work");
+  await pointAt(row, 0.3, 0);
+  assert.equal(
+    await textOf(".timeline .tooltip"),
+    "lock at take: 800 ms in take the last 200 ms queueing for a CPU woken by hold < worker Click to go to app8 8",
+  );
+  await page.mouse.down();
+  await page.mouse.up();
+  assert.match(await frameAt(0.5, 2), /^hold total 100% \(600 ms\)/);
+});
+
 test("the keyboard alone is enough", async () => {
   await show(page, "plain.html");
   await press("ArrowDown", "ArrowDown", "ArrowRight");
-  assert.match(await textOf(".tooltip"), /^eval/);
+  assert.match(await textOf(".flame-view .tooltip"), /^eval/);
   await press("Enter");
   assert.match(page.url(), /zoom=\d+\.\d+$/);
   await press("Backspace");

@@ -55,6 +55,7 @@ bool has_tracepoint_at_resume() {
 
 class BpfWalker final : public KernelWalker {
  public:
+  explicit BpfWalker(bool is_family) : is_family_(is_family) {}
   ~BpfWalker() override {
     if (tables_ != nullptr) munmap(tables_, sizeof(KernelTables));
     for (bpf_link* link : links_) bpf_link__destroy(link);
@@ -99,7 +100,9 @@ class BpfWalker final : public KernelWalker {
   }
 
   int program() const override { return bpf_program__fd(find_program("on_sample")); }
-  int switch_program() const override { return bpf_program__fd(find_program("on_switch_out")); }
+  int switch_program() const override {
+    return is_family_ ? -1 : bpf_program__fd(find_program("on_switch_out"));
+  }
   void set_timing_waits(bool is_on) override { tables_->is_timing_waits = is_on ? 1 : 0; }
   RuleSink& rules() override { return *rules_; }
   void on_replaced(int32_t pid, RuntimeAddress start, RuntimeAddress end) override {
@@ -205,7 +208,8 @@ class BpfWalker final : public KernelWalker {
     const bool uses_tracepoint = sampling.wall && has_tracepoint_at_resume();
     const std::pair<const char*, bool> choices[] = {{"on_fork", can_filter},
                                                     {"list_sleepers", sampling.off_cpu},
-                                                    {"on_switch_out", sampling.wall},
+                                                    {"on_switch", sampling.wall && is_family_},
+                                                    {"on_switch_out", sampling.wall && !is_family_},
                                                     {"on_waking", sampling.wall},
                                                     {"on_new_task", sampling.wall},
                                                     {"on_resume", uses_tracepoint},
@@ -222,7 +226,8 @@ class BpfWalker final : public KernelWalker {
     const bool sees_resumes = bpf_program__autoload(find_program("on_resume"))
                                   ? attach("on_resume")
                                   : probe("finish_task_switch.isra.0") || probe("finish_task_switch");
-    if (sees_resumes && attach("on_waking") && attach("on_new_task")) return {};
+    if (sees_resumes && (!is_family_ || attach("on_switch")) && attach("on_waking") && attach("on_new_task"))
+      return {};
     return fail("with --wall, the bpf engine needs Linux 6.16 or later, or else kprobes\nUse --engine perf");
   }
 
@@ -231,6 +236,7 @@ class BpfWalker final : public KernelWalker {
     return bpf_object__find_program_by_name(object_, name);
   }
 
+  bool is_family_;
   bpf_object* object_ = nullptr;
   const arch::Arch* kernel_ = nullptr;
   std::vector<bpf_link*> links_;
@@ -242,13 +248,13 @@ class BpfWalker final : public KernelWalker {
 
 }  // namespace
 
-Result<void> check_bpf_engine() { return BpfWalker().load(true, {}); }
+Result<void> check_bpf_engine() { return BpfWalker(true).load(true, {}); }
 
 Result<std::unique_ptr<Engine>> make_bpf_engine(const Target& target, const Sampling& sampling,
                                                 const Warn& warn) {
   if (sampling.call_graph != CallGraph::dwarf)
     return fail("the bpf engine always unwinds: leave out --call-graph, or use --engine perf");
-  auto walker = std::make_unique<BpfWalker>();
+  auto walker = std::make_unique<BpfWalker>(target.is_family());
   LOCUS_TRY(walker->load(target.command != nullptr && !target.in_child_cgroup, sampling));
   return make_perf_engine(target, sampling, warn, std::move(walker));
 }

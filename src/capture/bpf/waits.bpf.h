@@ -16,6 +16,10 @@ enum {
   kAgePerLength = 128,
   // A wake-up can come while its thread is still on the way to sleep.
   kLongestWayToSleep = 50000,
+  // A kept wait that is followed at once by another may be a timed piece, and only the last has the waker.
+  kShortestPiece = 500000,
+  kLongestGapInPieces = 100000,
+  kMostPieces = 4,
 };
 
 struct TaskWait {
@@ -26,7 +30,9 @@ struct TaskWait {
   __u64 last_queue;  // how long it last waited for a CPU after a wake-up
   __u64 long_from;   // a wait of this length is kept as it is; chosen before the length is known
   __s64 paid_for;    // the time of short waits that the last kept one has stood for in advance
-  __u64 flags;
+  __u64 piece_ended_at;
+  __u32 pieces;
+  __u32 flags;
 };
 
 struct {
@@ -71,15 +77,12 @@ static __always_inline void send_note(void* context, struct Walk* walk, __u32 sl
                         sizeof walk->note + __builtin_offsetof(struct KernelStack, words) + words * 8);
 }
 
-// Runs for the event of context switches, which is open on just the target.
-SEC("perf_event")
-int on_switch_out(void* sample) {
-  (void)sample;
+static __always_inline int begin_wait(__u64 storage_flags) {
   struct task_struct* task = bpf_get_current_task_btf();
+  if (task->pid == 0) return 0;
+  struct TaskWait* wait = bpf_task_storage_get(&waits, task, 0, storage_flags);
   const struct Walk* walk = walk_of(kResumeSlot);
-  if (walk == 0 || (__u32)bpf_get_current_pid_tgid() == 0) return kSendNothingMore;
-  struct TaskWait* wait = bpf_task_storage_get(&waits, task, 0, kCreateStorage);
-  if (wait == 0) return kSendNothingMore;
+  if (wait == 0 || walk == 0) return 0;
   const __u64 now = bpf_ktime_get_ns();
   wait->since = now;
   wait->switches = task->nvcsw + task->nivcsw;
@@ -89,7 +92,23 @@ int on_switch_out(void* sample) {
   const __u64 by_debt = walk->paid_until > now ? (walk->paid_until - now) / kDebtPerLength : 0;
   const __u64 by_age = (now - wait->first_since) / kAgePerLength;
   wait->long_from = by_debt < by_age ? by_debt : by_age;
-  return kSendNothingMore;
+  wait->pieces = now - wait->piece_ended_at < kLongestGapInPieces ? wait->pieces + 1 : 0;
+  if (wait->pieces != 0 && wait->pieces < kMostPieces) wait->long_from = 0;
+  return 0;
+}
+
+// A family of processes is known from its forks.
+SEC("raw_tp/sched_switch")
+int on_switch(void* context) {
+  (void)context;
+  return begin_wait(0);
+}
+
+// For other targets this runs for the event of context switches, which is open on just the target.
+SEC("perf_event")
+int on_switch_out(void* sample) {
+  (void)sample;
+  return begin_wait(kCreateStorage);
 }
 
 static __always_inline void send_waker(void* context, struct task_struct* woken, int is_ours) {
@@ -107,7 +126,7 @@ int on_waking(struct task_struct** arguments) {
   if (wait == 0) return 0;
   const __u64 now = bpf_ktime_get_ns();
   wait->woken_at = now;
-  wait->flags &= ~(__u64)kWaitIsPreemption;
+  wait->flags &= ~(__u32)kWaitIsPreemption;
   if (wait->since == 0) return 0;
   // The time in the queue is still to come, so it is guessed generously.
   const __u64 length = now - wait->since + 2 * wait->last_queue;
@@ -153,6 +172,7 @@ static __always_inline int finish_wait(void* context) {
   const __u64 length = now - since;
   const __u64 weight = length >= wait->long_from ? length : weigh_short_wait(wait, length);
   if (weight == 0) return 0;
+  if (length >= kShortestPiece) wait->piece_ended_at = now;
 
   const __u64 earliest = now > kSavedTime ? now - kSavedTime : 0;
   const __u64 paid_until = (walk->paid_until > earliest ? walk->paid_until : earliest) + kTimePerKeptWait;

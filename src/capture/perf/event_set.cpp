@@ -86,6 +86,8 @@ Result<void> EventSet::renew_cpu(int cpu, const std::function<Result<void>(bool)
 
 // An event of one kind of core exists only on those.
 bool EventSet::runs_on_cpu(uint32_t layout, int cpu) const {
+  if (layout == sampling_.off_cpu_event() && sampling_.wall && walker_ != nullptr)
+    return walker_->switch_program() >= 0;
   if (layout >= sampling_.events.size()) return true;
   const std::vector<int>& cpus = sampling_.events[layout].cpus;
   return cpus.empty() || std::find(cpus.begin(), cpus.end(), cpu) != cpus.end();

@@ -37,7 +37,7 @@ class KernelWalker : public ChainSink {
   };
 
   virtual int program() const = 0;
-  // For the event of context switches under --wall.
+  // For the event of context switches under --wall; -1 if no such event is needed.
   virtual int switch_program() const = 0;
   // Gives the program a bpf-output event that it writes to on one CPU.
   virtual Result<void> set_output(int cpu, int event, bool copies_stacks) = 0;

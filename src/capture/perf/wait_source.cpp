@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "capture/perf/blocked_threads.h"
 #include "host/machine.h"
+#include "process/existing.h"
 #include "process/proc_fs.h"
 
 namespace locus::capture {
@@ -59,6 +60,10 @@ void WaitSource::start(std::vector<int32_t> pids, uint64_t time, bool is_before_
     announced_until_ = time + 1;
     // At once, so that no wait that ends meanwhile is missed.
     for (const int32_t pid : pids) walker_->first_sleepers(pid, time);
+    const bool is_family = walker_->switch_program() < 0;
+    // A process that is known brings its new children along, so a second round finds the rest.
+    if (is_family) pids = process::with_descendants(pids);
+    for (const int32_t pid : is_family ? pids : std::vector<int32_t>()) walker_->first_sleepers(pid, time);
   }
   if (!is_before_exec) first_pids_ = std::move(pids);
 }

@@ -20,9 +20,9 @@ struct ViewOptions {
   std::string title;
   ViewQuality quality;
   bool with_source = false;  // the text of the sampled lines, from this machine's files
-  query::IdleThreads idle;
   // For a differential view; it must have been made of the same profile.
   const query::Comparison* comparison = nullptr;
+  query::IdleThreads idle;
 };
 
 Result<void> write_view(const profile::Profile& profile, const query::Symbols& symbols,
