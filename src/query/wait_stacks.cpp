@@ -55,7 +55,6 @@ WaitStacks::Facts WaitStacks::facts_of(const profile::Location& location,
     return {kernel_role_of(name), kernel_reason_of(name), std::nullopt, true};
   Facts facts{.rule = user_rule_of(name), .is_library = is_library_frame(profile_, location, source)};
   const bool is_script = is_script_frame(profile_, location);
-  // A program may have a `sleep` or a `send` of its own.
   if (facts.rule && (facts.rule->has(WaitRule::kInnermost) != is_script ||
                      (facts.rule->has(WaitRule::kSystemCall) && location.kind != FrameKind::native)))
     facts.rule.reset();
@@ -110,7 +109,9 @@ std::optional<WaitRule> WaitStacks::judge_user(Frames frames, bool has_kernel_st
     const Frame& frame = frames[index];
     std::optional<WaitRule> rule = has_met_script && frame.is_script ? std::nullopt : frame.rule;
     if (rule && rule->has(WaitRule::kSystemCall) && (has_left_library || verdict)) rule.reset();
-    if (rule) primitives = index + 1;
+    // With no kernel frames to confirm it, a `sleep` outside the libraries may be the program's own.
+    if (rule && (frame.is_library || has_kernel_stack || !rule->has(WaitRule::kSystemCall)))
+      primitives = index + 1;
     if (rule && rule->has(WaitRule::kSystemCall) && has_kernel_stack) rule.reset();
     if (!rule && frame.is_in_python && index > 0 && !has_left_library) {
       const Frame& callee = frames[index - 1];

@@ -6,9 +6,9 @@
 #pragma once
 
 enum {
-  // Each CPU keeps a wait this often without thinning any, and may save up for a burst.
-  kTimePerKeptWait = 2000000,
-  kSavedTime = 1000 * kTimePerKeptWait,
+  // A CPU may have a wait this often with none left out, and may save up for a burst.
+  kTimePerWait = 400000,
+  kSavedTime = 1000 * kTimePerWait,
   // Beyond that, the length from which a wait is long grows with the CPU's debt.
   kDebtPerLength = 8,
   kMostDebt = kLongWait * kDebtPerLength,
@@ -169,14 +169,15 @@ static __always_inline int finish_wait(void* context) {
   const __u64 woken_at = wait->woken_at;
   wait->since = wait->woken_at = 0;
   if (woken_at != 0) wait->last_queue = now - woken_at < kLongWait ? now - woken_at : kLongWait;
+  const __u64 earliest = now > kSavedTime ? now - kSavedTime : 0;
+  const __u64 paid_until = (walk->paid_until > earliest ? walk->paid_until : earliest) + kTimePerWait;
+  walk->paid_until = paid_until < now + kMostDebt ? paid_until : now + kMostDebt;
+
   const __u64 length = now - since;
   const __u64 weight = length >= wait->long_from ? length : weigh_short_wait(wait, length);
   if (weight == 0) return 0;
   if (length >= kShortestPiece) wait->piece_ended_at = now;
 
-  const __u64 earliest = now > kSavedTime ? now - kSavedTime : 0;
-  const __u64 paid_until = (walk->paid_until > earliest ? walk->paid_until : earliest) + kTimePerKeptWait;
-  walk->paid_until = paid_until < now + kMostDebt ? paid_until : now + kMostDebt;
   walk->note = (struct KernelWaitNote){.tag = kWaitTag,
                                        .flags = wait->flags,
                                        .since = since,
