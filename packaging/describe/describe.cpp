@@ -36,7 +36,8 @@ Argument argument_of(const cli::Option& option) {
     argument.placeholder = option.choices.empty() ? option.value_name : join(option.choices, "|");
   }
   if (auto* const* text = std::get_if<std::string*>(&option.target)) argument.default_value = **text;
-  if (!std::holds_alternative<bool*>(option.target)) argument.value = value_of(argument);
+  if (!std::holds_alternative<bool*>(option.target) && option.implied_value.empty())
+    argument.value = value_of(argument);
   return argument;
 }
 

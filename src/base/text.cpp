@@ -140,6 +140,13 @@ std::string format_size(uint64_t bytes) {
   return fmt::format("{:.1f} GB", size / 1e9);
 }
 
+std::string format_memory(uint64_t bytes) {
+  const auto size = static_cast<double>(bytes);
+  if (size < 0x1p10) return fmt::format("{} B", bytes);
+  if (size < 0x1p20) return fmt::format("{:.1f} KiB", size / 0x1p10);
+  return size < 0x1p30 ? fmt::format("{:.1f} MiB", size / 0x1p20) : fmt::format("{:.2f} GiB", size / 0x1p30);
+}
+
 std::string format_duration(uint64_t nanoseconds) {
   const auto time = static_cast<double>(nanoseconds);
   if (time < 1e7) return fmt::format("{:.1f} ms", time / 1e6);

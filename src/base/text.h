@@ -46,6 +46,8 @@ std::string printable(std::string_view text);
 std::string with_commas(uint64_t number);
 // "1.5 MB"
 std::string format_size(uint64_t bytes);
+// The same for memory: "1.5 MiB"
+std::string format_memory(uint64_t bytes);
 // "12 ms", "1.50 s"
 std::string format_duration(uint64_t nanoseconds);
 

@@ -51,12 +51,14 @@ struct Sampling {
   bool off_cpu = false;
   // With that, also wake-ups and the addresses of locks, as far as the engine can.
   bool wall = false;
+  // If set, allocations are sampled too, one for this many bytes on average.
+  uint64_t alloc_mean = 0;
 
   uint32_t off_cpu_event() const { return static_cast<uint32_t>(events.size()); }
   // So few samples that waking for each costs less than looking at every process that starts.
   bool is_sparse() const {
     constexpr uint64_t kHighestSparseRate = 50;
-    return frequency != 0 && frequency <= kHighestSparseRate && !off_cpu;
+    return frequency != 0 && frequency <= kHighestSparseRate && !off_cpu && alloc_mean == 0;
   }
 };
 
@@ -76,6 +78,10 @@ class Engine {
   virtual Result<void> launch(process::LaunchedCommand& command) {
     command.release();
     return command.wait_for_exec();
+  }
+  // From now on each call of these two functions, in any thread of the process, is a sample with registers.
+  virtual Result<void> watch_calls(int32_t /*pid*/, std::span<const RuntimeAddress> /*functions*/) {
+    return fail("the {} engine sets no breakpoints\nUse the perf or bpf engine", name());
   }
   // Sends the processes that are there already.
   virtual void announce(events::Sink& sink) = 0;

@@ -96,6 +96,7 @@ Result<void> SamplingArguments::read() {
   }
   if (!period_.empty()) {
     LOCUS_ASSIGN(sampling.period, positive_number("-c", period_));
+    for (host::EventSpec& event : sampling.events) event.period = 0;
   }
   const auto& names = capture::kCallGraphNames;
   sampling.call_graph =

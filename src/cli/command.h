@@ -20,6 +20,8 @@ struct Option {
   std::string help;
   std::vector<std::string> choices = {};
   bool required = false;
+  // If set, the value is optional and comes only after "=", and this is what the bare option means.
+  std::string implied_value = {};
 };
 
 class Command {

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/input.h"
 #include "output/html/view.h"
+#include "query/heap.h"
 #include "store/merger.h"
 
 namespace locus::cli {
@@ -40,7 +41,7 @@ class DiffCommand : public Command {
          {"-n,--limit", &limit_, "N", "Print N functions; 0 is all (default: 20 as text, all as JSON)"},
          {"-o,--output", &output_, "OUT.html", "Also write a differential flame graph"}});
     filter_.add_options(options);
-    options.push_back(filter_.cut_waits());
+    options.push_back(filter_.cut_libraries());
     return options;
   }
 
@@ -108,7 +109,7 @@ class DiffCommand : public Command {
   template <typename Collector>
   Result<profile::Profile> load_runs_into(Collector& collector, const std::optional<store::Sums>& sums) {
     for (query::Run& each : runs_) {
-      const Result<store::Loaded> loaded = input_.load({each.path}, filter_, sums);
+      Result<store::Loaded> loaded = input_.load({each.path}, filter_, sums);
       if (!loaded && !is_usage_error(loaded.error()) &&
           loaded.error().message.find(each.path) == std::string::npos)
         return fail("{}: {}", each.path, loaded.error().message);
@@ -118,10 +119,24 @@ class DiffCommand : public Command {
         return fail("{} has no samples: record for longer, or at a higher rate (-F)", each.path);
       warn_of_gaps(each.path, loaded->summary);
       tell_of_idle_threads(loaded->summary.idle);
+      stand_in_for_empty_heap(loaded->profile);
       each.recordings = loaded->profile.recordings.size();
       LOCUS_TRY(collector.add(loaded->profile));
     }
     return collector.take();
+  }
+
+  // A run that leaks nothing must still compare with one that does.
+  void stand_in_for_empty_heap(profile::Profile& profile) {
+    const auto event = std::ranges::find_if(profile.events, [this](const profile::Event& each) {
+      return query::is_of_live_blocks(each.name) &&
+             std::ranges::count(filter_.filter().events, each.name) > 0;
+    });
+    if (!profile.samples.empty() || event == profile.events.end()) return;
+    profile.threads.push_back({static_cast<profile::ProcessId>(profile.processes.size())});
+    profile.processes.emplace_back();
+    profile.samples.push_back({.thread = static_cast<profile::ThreadId>(profile.threads.size() - 1),
+                               .event = static_cast<uint16_t>(event - profile.events.begin())});
   }
 
   static void warn_of_gaps(const std::string& path, const query::Summary& summary) {

@@ -86,8 +86,8 @@ Result<store::Loaded> ProfileInput::load(const std::vector<std::string>& inputs,
     return fail("there is no {} here: make one with 'locus record -- COMMAND', or name a file{}",
                 kDefaultProfile, access("perf.data", R_OK) == 0 ? ", such as perf.data" : "");
   }
-  return store::load({inputs, filter.filter(), filter.shape(), joins_parts_, std::move(sums)}, *window_,
-                     converters(), print_warning);
+  return store::load({inputs, filter.filter(), filter.shape(), joins_parts_, std::move(sums), derives_heap_},
+                     *window_, converters(), print_warning);
 }
 
 Result<profile::Profile> ProfileInput::load(const std::vector<std::string>& inputs) {
@@ -147,10 +147,10 @@ Result<void> FilterOptions::parse() {
   return {};
 }
 
-Option FilterOptions::cut_waits() {
-  cuts_waits_ = true;
-  return {"--wait-frames", &wait_frames_, "",
-          "Keep the library and kernel frames under the call that waited"};
+Option FilterOptions::cut_libraries() {
+  cuts_libraries_ = true;
+  return {"--library-frames", &library_frames_, "",
+          "Keep the library and kernel frames under the call that waited or allocated"};
 }
 
 Result<query::IdleThreads> FilterOptions::apply(profile::Profile& profile) const {

@@ -25,6 +25,8 @@ class ProfileInput {
                              std::optional<store::Sums> sums = {});
   // Otherwise the parts of a rotating recording are read as one recording.
   void keep_parts_apart() { joins_parts_ = false; }
+  // Otherwise the events live and peak take the place of the frees that they are made of.
+  void keep_stored_events() { derives_heap_ = false; }
   // Fails if writing to `path` would replace one of the files.
   Result<void> check_output(const std::string& path) const;
   const std::string& sysroot() const { return sysroot_; }
@@ -39,6 +41,7 @@ class ProfileInput {
   std::string until_;
   std::optional<store::Window> window_;
   bool joins_parts_ = true;
+  bool derives_heap_ = true;
   std::vector<std::string> files_;
   std::string sysroot_;
   std::vector<std::string> debug_dirs_;
@@ -52,10 +55,12 @@ class FilterOptions {
   Result<query::IdleThreads> apply(profile::Profile& profile) const;
   const query::Filter& filter() const { return filter_; }
   query::Filter& filter() { return filter_; }
-  query::Shape shape() const { return {no_inline_, !interpreter_frames_, cuts_waits_ && !wait_frames_}; }
+  query::Shape shape() const {
+    return {no_inline_, !interpreter_frames_, cuts_libraries_ && !library_frames_};
+  }
   // For an output that ranks functions. It adds the option that undoes this.
-  Option cut_waits();
-  void keep_wait_frames() { wait_frames_ = true; }
+  Option cut_libraries();
+  void keep_library_frames() { library_frames_ = true; }
   // For an output that has every frame.
   FilterOptions& keep_dispatch_frames() {
     interpreter_frames_ = true;
@@ -72,8 +77,8 @@ class FilterOptions {
   std::string to_;
   bool no_inline_ = false;
   bool interpreter_frames_ = false;
-  bool cuts_waits_ = false;
-  bool wait_frames_ = false;
+  bool cuts_libraries_ = false;
+  bool library_frames_ = false;
 };
 
 // For an output with no summary of its own.

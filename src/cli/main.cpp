@@ -48,6 +48,11 @@ void add_option(CLI::App& app, const Option& option) {
     app.add_flag(option.names, **flag, option.help);
     return;
   }
+  if (!option.implied_value.empty()) {
+    app.add_flag(fmt::format("{}{{{}}}", option.names, option.implied_value),
+                 *std::get<std::string*>(option.target), option.help);
+    return;
+  }
   CLI::Option* added = nullptr;
   if (auto* const* value = std::get_if<std::string*>(&option.target)) {
     added = app.add_option(option.names, **value, option.help)->default_str(**value);

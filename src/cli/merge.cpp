@@ -19,6 +19,7 @@ class MergeCommand : public Command {
 
   Result<int> run() override {
     LOCUS_TRY(filter_.parse());
+    input_.keep_stored_events();
     LOCUS_ASSIGN(const store::Loaded loaded, input_.load(input_.paths(), filter_.keep_dispatch_frames()));
     const profile::Profile& profile = loaded.profile;
     LOCUS_TRY(replace_file(output_, 0600, [&](UniqueFd file) {

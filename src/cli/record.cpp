@@ -87,6 +87,10 @@ class RecordCommand final : public Command {
               "Also record the time that threads wait, as the event off-cpu"},
              {"--wall", &options_.sampling.wall, "",
               "As --off-cpu, with who ended each wait and the addresses of locks"},
+             {.names = "--alloc",
+              .target = &alloc_,
+              .help = "Also sample allocations, one for each 512K bytes, or with --alloc=MEAN for each MEAN",
+              .implied_value = "512K"},
          },
          sampling_.options()});
   }
@@ -99,6 +103,7 @@ class RecordCommand final : public Command {
       LOCUS_ASSIGN(options_.delay_ns, option_value("--delay", parse_duration(delay_)));
     }
     options_.sampling.off_cpu |= options_.sampling.wall;
+    LOCUS_TRY(read_alloc());
     LOCUS_TRY(read_rotation());
     LOCUS_TRY(read_labels());
     LiveCount live_count;
@@ -118,6 +123,18 @@ class RecordCommand final : public Command {
   }
 
  private:
+  Result<void> read_alloc() {
+    if (alloc_.empty()) return {};
+    std::string_view mean = alloc_;
+    for (const std::string_view suffix : {"B", "i"}) mean.remove_suffix(mean.ends_with(suffix) ? 1 : 0);
+    LOCUS_ASSIGN(options_.sampling.alloc_mean, option_value("--alloc", parse_size(mean)));
+    if (options_.sampling.alloc_mean == 0 || options_.sampling.alloc_mean > uint64_t{1} << 30U)
+      return usage_error("--alloc: give a mean from 1 byte to 1G");
+    if (options_.sampling.call_graph != capture::CallGraph::dwarf)
+      return usage_error("--alloc always unwinds: leave out --call-graph");
+    return {};
+  }
+
   Result<void> read_rotation() {
     if (rotate_.empty()) return keep_.empty() ? Result<void>() : usage_error("--keep goes with --rotate");
     LOCUS_ASSIGN(options_.rotate_ns, option_value("--rotate", parse_duration(rotate_)));
@@ -145,6 +162,7 @@ class RecordCommand final : public Command {
   record::RecordOptions options_{.output = kDefaultProfile};
   TargetArguments target_{options_};
   SamplingArguments sampling_{options_};
+  std::string alloc_;
   std::string delay_;
   std::string rotate_;
   std::vector<std::string> keep_;
@@ -161,9 +179,12 @@ const Registration kRecordCommand({
   locus record --container 3f2a9c -d 1m      a container
   sudo locus record -a -- make               the whole system, while make runs
   sudo locus record --wall -- ./program      where the wall time goes, and whose fault it is
+  locus record --alloc -- ./program          who allocates, what is live at the peak, what leaks
+  sudo locus record -e uprobe:libc:write -- ./program     who calls a function, and how often
   locus record -e cycles:u -e page-faults -- ./program
   sudo locus record -a -F 19 --rotate 1m --keep 7d -o profiles    always on
 
+--alloc preloads a small library into the command.
 'locus events' lists the events. Add :u to one for user code only, or :k for the kernel only.
 
 Ctrl-C, SIGTERM and -d finish the profile. locus sends the command no signal of its own, so it may run on.

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cli/input.h"
 #include "output/report/process_tree.h"
+#include "query/heap.h"
 #include "query/waits.h"
 
 namespace locus::cli {
@@ -31,7 +32,7 @@ class ReportCommand : public Command {
     std::vector<Option> options = {
         {"--by", &by_, "KEY[,KEY...]",
          "function, image, line, address, comm, process, thread, cpu, container, host, label, label:KEY, "
-         "wait, lock or waker"},
+         "type, wait, lock or waker"},
         {"--tree", &tree_, "", "Show the call tree, from the roots down"},
         {"--callers", &options_.function, "FUNCTION", "Show the callers of a function, from the inside out"},
         {"--critical-path", &critical_path_, "",
@@ -47,7 +48,7 @@ class ReportCommand : public Command {
          "Fit text into this width; 0 cuts nothing (default: the terminal's)"}};
     input_.add_options(options);
     filter_.add_options(options);
-    options.push_back(filter_.cut_waits());
+    options.push_back(filter_.cut_libraries());
     return options;
   }
 
@@ -64,10 +65,12 @@ class ReportCommand : public Command {
     const auto wall = query::find_wall_shares(profile, critical_path_ || !filter_.filter().events.empty());
     if (has_wait_key())
       LOCUS_TRY(query::keep_waits(profile, std::ranges::count(options_.keys, query::Key::lock) > 0));
+    if (has_type_key()) LOCUS_TRY(query::keep_allocations(profile));
     const query::Symbols symbols(profile);
     query::Grouping grouping(profile, symbols, options_.keys, query::label_keys_in(by_));
     LOCUS_ASSIGN(output::Report report, output::make_report(grouping, options_, summary, callers));
     report.wall = wall;
+    report.asks_for_live_blocks = std::ranges::any_of(filter_.filter().events, query::is_of_live_blocks);
     report.critical_path = std::move(path);
     if (summary.samples == 0 && format_ != "text") print_warning("the profile has no samples");
     LOCUS_TRY(output::write_output("-", [&](output::Sink& out) -> Result<void> {
@@ -82,9 +85,11 @@ class ReportCommand : public Command {
  private:
   bool has_wait_key() const { return std::ranges::any_of(options_.keys, query::describes_wait); }
 
-  // Sums have no waits.
+  bool has_type_key() const { return std::ranges::count(options_.keys, query::Key::type) > 0; }
+
+  // Sums have no waits, and no types.
   std::optional<store::Sums> sums() const {
-    if (has_wait_key()) return std::nullopt;
+    if (has_wait_key() || has_type_key()) return std::nullopt;
     using enum store::Sums::Stacks;
     return store::Sums{.keys = options_.keys,
                        .stacks = options_.view == View::flat ? totals : whole,
@@ -122,7 +127,7 @@ class ReportCommand : public Command {
       return usage_error(
           "--process-tree takes none of --by, --tree, --callers, --spread and --critical-path");
     if (critical_path_ && options_.spread) return usage_error("give --critical-path or --spread, not both");
-    if (!options_.function.empty()) filter_.keep_wait_frames();
+    if (!options_.function.empty()) filter_.keep_library_frames();
     options_.view = tree_ ? View::tree : options_.function.empty() ? View::flat : View::callers;
     if (options_.view == View::flat) return {};
     if (options_.spread) return usage_error("--spread is for flat reports, not for --tree or --callers");
@@ -180,6 +185,7 @@ const Registration kReport({"report", 20, "Show where the samples fell", R"(Exam
   locus report -e wall                    running and waiting together, after 'record --wall'
   locus report --by lock                  each lock, who waited for it, and who released it
   locus report --critical-path            what the run's length was spent on
+  locus report -e live                    what was never freed, after 'record --alloc'
   locus report rank-*.locus --spread      each function's minimum, mean and maximum
   locus report profiles/ --since 03:12 --until 03:13    one minute of a rotating recording
 

@@ -11,6 +11,7 @@
 
 #include "base/text.h"
 #include "cli/input.h"
+#include "query/heap.h"
 #include "query/waits.h"
 
 namespace locus::cli {
@@ -60,7 +61,7 @@ class ViewCommand : public Command {
         {"--no-source", &no_source_, "", "Leave out the text of the sampled source lines"}};
     input_.add_options(options);
     filter_.add_options(options);
-    options.push_back(filter_.cut_waits());
+    options.push_back(filter_.cut_libraries());
     return options;
   }
 
@@ -68,9 +69,10 @@ class ViewCommand : public Command {
     const std::string path = output_.empty() ? page_name_for(input_.paths().front()) : output_;
     LOCUS_TRY(filter_.parse());
     LOCUS_TRY(input_.check_output(path));
+    input_.keep_stored_events();
     LOCUS_ASSIGN(profile::Profile profile, input_.load());
     output::ViewOptions options = {.title = profile.recordings.front().target, .with_source = !no_source_};
-    LOCUS_ASSIGN(options.quality, output::describe_quality(profile));
+    LOCUS_TRY(describe_and_derive(profile, options));
     // The page offers wall time beside the recorded events.
     if (filter_.filter().events.empty() && query::has_waits(profile))
       filter_.filter().events = {"*", std::string(query::kWallEvent)};
@@ -90,6 +92,19 @@ class ViewCommand : public Command {
   }
 
  private:
+  // The page gets every block, and chooses the moment itself.
+  Result<void> describe_and_derive(profile::Profile& profile, output::ViewOptions& options) {
+    std::optional<profile::Profile> as_reported;
+    if (query::has_heap(profile)) query::derive_heap(as_reported.emplace(profile), {});
+    LOCUS_ASSIGN(options.quality, output::describe_quality(as_reported ? *as_reported : profile));
+    options.resident_sizes = query::find_resident_sizes(profile);
+    const query::Filter& filter = filter_.filter();
+    query::derive_heap(
+        profile, {.ranges = std::vector(profile.recordings.size(), std::pair(filter.from_ns, filter.to_ns)),
+                  .keeps_all_blocks = true});
+    return {};
+  }
+
   ProfileInput input_;
   FilterOptions filter_;
   std::string output_;

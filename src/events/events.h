@@ -32,6 +32,13 @@ struct EndedWait {
   bool is_first = false;  // of a new task
 };
 
+// A block of memory that was sampled. The sample's period is the bytes that it stands for.
+struct Allocation {
+  uint64_t address = 0;  // 0 if no Release will come for it
+  uint64_t size = 0;
+  bool is_mapping = false;
+};
+
 struct Sample : Origin {
   uint32_t event = 0;  // index into the recording's events
   uint32_t cpu = kUnknownCpu;
@@ -66,6 +73,10 @@ struct Sample : Origin {
   std::optional<EndedWait> ended_wait;
   // Those of the system call that it waits in, if `registers` lack them.
   std::array<uint64_t, 2> call_arguments{};
+
+  // With either of these, `event` means nothing.
+  std::optional<Allocation> allocation;
+  bool is_watched_call = false;  // see Engine::watch_calls()
 
   // If set, this is no sample of an event, but the stack that wakes that thread.
   int32_t woken_tid = 0;
@@ -113,6 +124,15 @@ struct Exit : Origin {};
 // A thread runs again.
 struct Resume : Origin {};
 
+// A sampled block is freed; or, with a length, a range of addresses is unmapped.
+struct Release : Origin {
+  uint64_t address = 0;
+  uint64_t length = 0;
+};
+
+// From now on the process's allocations are sampled.
+struct HeapWatched : Origin {};
+
 struct Loss {
   uint64_t time = 0;
   uint64_t samples = 0;
@@ -121,6 +141,7 @@ struct Loss {
   // Mapping and process events may be missing from here on; their count comes later, if at all.
   bool suspected = false;
   uint64_t programs = 0;  // that could not be followed past their exec, as set-user-ID ones
+  uint64_t frees = 0;
 };
 
 // Kernel code that appears or goes.
@@ -150,6 +171,8 @@ class Sink {
   virtual void on_rename(const Rename& rename) = 0;
   virtual void on_exit(const Exit& exit) = 0;
   virtual void on_resume(const Resume& /*resume*/) {}
+  virtual void on_release(const Release& /*release*/) {}
+  virtual void on_heap_watched(const HeapWatched& /*watched*/) {}
   virtual void on_loss(const Loss& loss) = 0;
   virtual void on_kernel_code(const KernelCode& code) = 0;
 };

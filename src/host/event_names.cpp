@@ -11,21 +11,25 @@
 #include "host/event_pfm.h"
 #include "host/event_sysfs.h"
 #include "host/machine.h"
+#include "host/probes.h"
 
 namespace locus::host {
 namespace {
 
 using EventSpecs = std::vector<EventSpec>;
 
-// A comma between slashes separates the terms of one event, and one between braces the members of a group.
+// A comma between slashes separates the terms of one event, and one between braces the members of a group. A
+// probe may have paths and parameters.
 std::vector<std::string_view> split_event_list(std::string_view list) {
   std::vector<std::string_view> events;
   bool in_terms = false;
   bool in_group = false;
   size_t start = 0;
   for (size_t at = 0; at <= list.size(); ++at) {
-    if (at < list.size() && list[at] == '/') in_terms = !in_terms;
-    if (at < list.size() && (list[at] == '{' || list[at] == '}')) in_group = list[at] == '{';
+    if (at < list.size() && list[at] == '/' && !is_probe(trim(list.substr(start, at - start))))
+      in_terms = !in_terms;
+    if (at < list.size() && std::string_view("{}()").find(list[at]) != std::string_view::npos)
+      in_group = list[at] == '{' || list[at] == '(';
     if (at < list.size() && (in_terms || in_group || list[at] != ',')) continue;
     const std::string_view event = trim(list.substr(start, at - start));
     if (!event.empty()) events.push_back(event);
@@ -132,6 +136,11 @@ Result<EventSpecs> find_events(const std::string& name, const EventSources& sour
 
 Result<void> add_events(std::string_view text, std::string_view group_modifiers, uint32_t group,
                         const EventSources& sources, EventSpecs& events) {
+  if (is_probe(text)) {
+    LOCUS_ASSIGN(events.emplace_back(), make_probe(text));
+    events.back().group = group;
+    return {};
+  }
   const size_t end = find_modifiers(text);
   std::string modifiers(text.substr(end));
   modifiers +=
@@ -196,6 +205,7 @@ void select_event(const EventSpec& event, bool kernel_allowed, perf_event_attr& 
   attr.config = event.config;
   attr.config1 = event.config1;
   attr.config2 = event.config2;
+  attr.bp_type = event.breakpoint_type;
   attr.exclude_user = event.kernel && !event.user;
   attr.exclude_kernel = !event.kernel && (event.user || !kernel_allowed);
   // Some PMUs refuse any exclusion, so none is set that is not needed.

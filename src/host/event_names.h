@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,8 @@
 struct perf_event_attr;
 
 namespace locus::host {
+
+class ProbeDefinition;
 
 struct EventSpec {
   std::string name;  // as it was given
@@ -30,6 +33,17 @@ struct EventSpec {
   std::string unit;
   // The events of one group, as in {cycles,instructions}, get their counters together. 0 for none.
   uint32_t group = 0;
+  uint32_t breakpoint_type = 0;  // HW_BREAKPOINT_*
+  // If set, it holds whatever the recording's rate.
+  uint64_t period = 0;
+  // For a tracepoint, as the kernel takes it.
+  std::string filter;
+  // How a sample comes to weigh bytes.
+  enum class Bytes : uint8_t { none, pages, second_argument };
+  Bytes bytes = Bytes::none;
+  // It is set in every process that maps its file, unless it is opened on tasks.
+  bool changes_files = false;
+  std::shared_ptr<const ProbeDefinition> definition;
 
   // Its periods are nanoseconds of CPU time.
   bool is_clock() const;

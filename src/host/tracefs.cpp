@@ -21,7 +21,7 @@ Result<UniqueFd> open_tracefs() {
   const UniqueFd context(fsopen("tracefs", FSOPEN_CLOEXEC));
   if (!context || fsconfig(context.get(), FSCONFIG_CMD_CREATE, nullptr, nullptr, 0) != 0)
     return fail_errno("cannot open tracefs");
-  UniqueFd mount(fsmount(context.get(), FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY));
+  UniqueFd mount(fsmount(context.get(), FSMOUNT_CLOEXEC, 0));
   if (!mount) return fail_errno("cannot open tracefs");
   return mount;
 }

@@ -16,4 +16,9 @@ inline profile::SourceFrame source_of(const profile::Profile& profile, profile::
   return location.frame_count > 0 ? profile.frames_of(location)[frame] : profile::SourceFrame{};
 }
 
+// What Go's heap profiles call an event's values, before "_objects" and "_space"; empty for other events.
+inline std::string_view heap_type_of(std::string_view event) {
+  return event == "live" ? "inuse" : event == "alloc" || event == "peak" ? event : "";
+}
+
 }  // namespace locus::output

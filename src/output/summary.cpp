@@ -7,6 +7,7 @@
 #include "base/wall_clock.h"
 #include "elf/debian_package.h"
 #include "output/layout.h"
+#include "query/heap.h"
 #include "query/labels.h"
 #include "query/symbols.h"
 
@@ -19,8 +20,9 @@ using query::Summary;
 std::string describe_sampling(const profile::Event& event) {
   if (event.frequency != 0) return fmt::format(" at {} Hz", with_commas(event.frequency));
   if (event.period == 0 || event.is_interval) return "";
-  constexpr std::array<std::string_view, 3> kUnits = {"", " ns", " bytes"};
-  return fmt::format(" every {}{}", with_commas(event.period), kUnits[static_cast<size_t>(event.unit)]);
+  if (event.unit == profile::Unit::bytes) return " every " + format_memory(event.period);
+  return fmt::format(" every {}{}", with_commas(event.period),
+                     event.unit == profile::Unit::count ? "" : " ns");
 }
 
 uint64_t size_of(const query::Amount& amount, const query::EventSummary& event) {
@@ -147,6 +149,8 @@ class SummaryText {
       report(count_of(counters.lost_records, "mapping or process event", "mapping or process events") +
              " lost: some code may have no name");
     }
+    if (counters.lost_frees > 0)
+      report(count_of(counters.lost_frees, "free", "frees") + " lost: those blocks look live");
     if (counters.unsampled_ns > 0)
       report(
           fmt::format("{} of CPU time unsampled{}", format_duration(counters.unsampled_ns), why_unsampled()));
@@ -172,7 +176,7 @@ class SummaryText {
   }
 
   void stacks(const query::EventSummary& event, bool in_full) {
-    if (event.metric.amount.samples == 0) return;
+    if (event.metric.amount.samples == 0 || (!in_full && query::is_of_live_blocks(event.metric.name))) return;
     const query::Quality& quality = event.quality;
     const uint64_t possible = size_of(quality.with_user_stack(), event);
     const uint64_t kernel_only = quality.ending(StackEnd::kernel_only).samples;
@@ -229,7 +233,7 @@ void write_counters(const profile::Counters& counters, bool finished, JsonWriter
   json.key("lost").number(counters.lost).key("lost_records").number(counters.lost_records);
   json.key("throttles").number(counters.throttles).key("outside").number(counters.outside);
   json.key("unsampled_ns").number(counters.unsampled_ns).key("duration_ns").number(counters.duration_ns);
-  json.key("unread_scripts").number(counters.unread_scripts);
+  json.key("unread_scripts").number(counters.unread_scripts).key("lost_frees").number(counters.lost_frees);
   json.key("unwound_in_kernel").number(counters.unwound_in_kernel).key("finished").boolean(finished);
 }
 
@@ -324,7 +328,7 @@ std::string json_labels(const profile::Recording& recording) {
 }
 
 std::string format_weight(const query::Metric& metric, uint64_t weight) {
-  if (metric.unit == profile::Unit::bytes) return format_size(weight);
+  if (metric.unit == profile::Unit::bytes) return format_memory(weight);
   return metric.is_time() ? format_duration(weight) : with_commas(weight);
 }
 

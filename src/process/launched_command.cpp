@@ -65,7 +65,8 @@ Failure out_of_tasks(std::string_view what) {
 }
 
 Result<LaunchedCommand> LaunchedCommand::prepare(const std::vector<std::string>& arguments,
-                                                 const sigset_t& signal_mask, int output) {
+                                                 const sigset_t& signal_mask, int output,
+                                                 std::vector<std::string> environment) {
   LOCUS_ASSIGN(Pipe gate, make_pipe());
   LOCUS_ASSIGN(Pipe exec_error, make_pipe());
   std::vector<char*> argv;
@@ -82,6 +83,7 @@ Result<LaunchedCommand> LaunchedCommand::prepare(const std::vector<std::string>&
   if (command.pid_ == 0) {
     gate.write_end.reset();
     dup2(output, STDOUT_FILENO);
+    for (std::string& variable : environment) putenv(variable.data());
     run_child(argv, signal_mask, gate.read_end.get(), exec_error.write_end.get());
   }
   // With SIGCHLD ignored, the kernel would discard the exit status.

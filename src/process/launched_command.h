@@ -22,9 +22,11 @@ Failure out_of_tasks(std::string_view what);
 
 class LaunchedCommand {
  public:
-  // Call this before any thread is started. The command gets `signal_mask`, and `output` as its stdout.
+  // Call this before any thread is started. The command gets `signal_mask`, `output` as its stdout, and
+  // the NAME=VALUE of `environment` over ours.
   static Result<LaunchedCommand> prepare(const std::vector<std::string>& arguments,
-                                         const sigset_t& signal_mask, int output);
+                                         const sigset_t& signal_mask, int output,
+                                         std::vector<std::string> environment = {});
   LaunchedCommand(LaunchedCommand&&) = default;
   LaunchedCommand& operator=(LaunchedCommand&&) = default;
   // A command that was never released ends without having run. One that was, runs on.

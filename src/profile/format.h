@@ -62,6 +62,17 @@ inline constexpr std::string_view kFutexKey = "futex";
 inline constexpr std::string_view kSymbolKey = "symbol";
 inline constexpr std::string_view kFirstKey = "first";
 
+inline constexpr std::string_view kAllocEvent = "alloc";
+inline constexpr std::string_view kFreeEvent = "free";
+inline constexpr std::string_view kHeldEvent = "held";
+inline constexpr std::string_view kRssEvent = "rss";
+inline constexpr std::string_view kGrowthEvent = "growth";
+inline constexpr std::string_view kMmapEvent = "mmap";
+// The attributes of an allocation.
+inline constexpr std::string_view kSizeKey = "size";
+inline constexpr std::string_view kBlockKey = "block";
+inline constexpr std::string_view kTypeKey = "type";
+
 // Whether an event's samples are intervals. The first release did not say.
 enum class StoredShape : uint8_t { unstated = 0, points = 1, intervals = 2 };
 

@@ -40,6 +40,7 @@ struct Counters {
   uint64_t exited_tasks = 0;       // each leaves part of a period unsampled
   uint64_t closed_programs = 0;    // that the kernel took the events off, as it does at a set-user-ID exec
   uint64_t unread_scripts = 0;     // samples with a marker in place of their script frames
+  uint64_t lost_frees = 0;         // of sampled blocks, which then look live
 };
 
 struct Label {
@@ -251,6 +252,20 @@ struct Wait {
   StackId waker_call = kNone;
 };
 
+// Not stored: query/heap.h works it out from an allocation's stack and attributes.
+struct Block {
+  uint64_t size = 0;
+  StringId type = 0;
+  StackId call = kNone;  // as in a Wait
+  // These two add up over samples: the allocations that the sample stands for, and the variance of its
+  // weight.
+  double count = 0;
+  double variance = 0;
+  // Only on request. It is gone once it is freed or its process has ended.
+  uint64_t freed_ns = kForever;
+  uint64_t gone_ns = kForever;
+};
+
 // What only some samples have. Several samples may share one.
 struct SampleDetails {
   // Its part of Profile::attributes.
@@ -260,6 +275,7 @@ struct SampleDetails {
   StackId second_stack = kNone;
   ThreadId second_thread = kNone;
   std::optional<Wait> wait;
+  std::optional<Block> block;
 };
 
 struct Sample {

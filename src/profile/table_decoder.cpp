@@ -124,13 +124,13 @@ bool TableDecoder::recordings() {
 
 bool TableDecoder::progress() {
   auto [recording, finished, duration, lost, lost_records, throttles, outside, unsampled, in_kernel, exited,
-        closed, unread] = columns<12>();
+        closed, unread, lost_frees] = columns<13>();
   for (uint64_t row = 0; row < rows_; ++row) {
     const uint64_t id = recording.number();
     const bool is_finished = finished.number() != 0;
     const Counters counters{lost.number(),      lost_records.number(), throttles.number(), outside.number(),
                             unsampled.number(), duration.number(),     in_kernel.number(), exited.number(),
-                            closed.number(),    unread.number()};
+                            closed.number(),    unread.number(),       lost_frees.number()};
     if (!columns_ok() || id >= profile_.recordings.size()) return false;
     profile_.recordings[id].counters = counters;
     profile_.recordings[id].finished = is_finished;

@@ -52,7 +52,7 @@ struct Writer::State {
   uint64_t highest_stack = 0;
 
   TableWriter<TableKind::recordings, 15> recordings;
-  TableWriter<TableKind::progress, 12> progress;
+  TableWriter<TableKind::progress, 13> progress;
   TableWriter<TableKind::notes, 2> notes;
   TableWriter<TableKind::events, 6> events;
   TableWriter<TableKind::images, 7> images;
@@ -77,7 +77,7 @@ void Writer::State::encode_progress() {
   if (!progress_changed || recording_count == 0) return;
   progress_changed = false;
   auto& [recording, done, duration, lost, lost_records, throttles, outside, unsampled, in_kernel, exited,
-         closed_programs, unread_scripts] = progress.add_row();
+         closed_programs, unread_scripts, lost_frees] = progress.add_row();
   recording.number(recording_count - 1);
   done.number(finished ? 1 : 0);
   duration.number(counters.duration_ns);
@@ -90,6 +90,7 @@ void Writer::State::encode_progress() {
   exited.number(counters.exited_tasks);
   closed_programs.number(counters.closed_programs);
   unread_scripts.number(counters.unread_scripts);
+  lost_frees.number(counters.lost_frees);
 }
 
 // A table comes after those that it refers to.

@@ -1,5 +1,8 @@
 #include "push/pieces.h"
 
+#include "output/exported_code.h"
+#include "query/heap.h"
+
 #include <algorithm>
 #include <array>
 #include <map>
@@ -115,8 +118,11 @@ void Pieces::make_rows() {
     const uint32_t source = source_of[profile_.threads[sample.thread].process];
     const uint32_t recording = sources_[source].recording;
     const Timeline& timeline = timelines_[recording];
-    const uint64_t slice =
-        time_in_part(profile_.recordings[recording], sample) / std::max<uint64_t>(timeline.slice_ns(), 1);
+    // What is live is one reading, however old its blocks.
+    const uint64_t slice = query::is_of_live_blocks(profile_.events[sample.event].name)
+                               ? timeline.slices
+                               : time_in_part(profile_.recordings[recording], sample) /
+                                     std::max<uint64_t>(timeline.slice_ns(), 1);
     return std::min(slice, timeline.slices - 1) << 32U | source;
   };
   // Only a recording's first clock event is its CPU time: a second would count that time again.
@@ -125,6 +131,8 @@ void Pieces::make_rows() {
     if (cpu_metric[recording] == nullptr && output::is_cpu_time(metric.name)) cpu_metric[recording] = &metric;
     const std::string_view unit = query::name_of(metric.unit);
     if (cpu_metric[recording] == &metric) return {"process_cpu", "cpu", unit};
+    if (const std::string_view heap_type = output::heap_type_of(metric.name); !heap_type.empty())
+      return {"memory", fmt::format("{}_space", heap_type), unit, false, true};
     const std::string name = label_value(plain_name(metric.name));
     return {metric.is_interval ? name : label_value("perf_" + name), name, unit, metric.is_interval};
   };
@@ -155,7 +163,7 @@ void Pieces::make_rows() {
 
 std::string Pieces::encode(const Batch& batch, const Progress& from, size_t count) const {
   // Pyroscope's own name for waiting time has neither a count nor a period.
-  const bool is_sampled = !batch.type.is_interval;
+  const bool is_sampled = !batch.type.is_interval && !batch.type.is_heap;
   output::PprofBuilder pprof(profile_, symbols_);
   if (is_sampled) pprof.add_sample_type("samples", "count");
   pprof.add_sample_type(batch.type.sample_type, batch.type.unit);
@@ -167,6 +175,7 @@ std::string Pieces::encode(const Batch& batch, const Progress& from, size_t coun
                      {{"process", source.process}, {"container", source.container}});
     total += row.stack.amount;
   }
+  if (batch.type.is_heap) pprof.set_period("space", "bytes", 1);
   if (is_sampled)
     pprof.set_period(batch.type.sample_type, batch.type.unit,
                      total.weight / std::max<uint64_t>(total.samples, 1));

@@ -58,6 +58,7 @@ class Pieces {
     std::string sample_type;
     std::string_view unit;
     bool is_interval = false;
+    bool is_heap = false;
   };
   // The rows of one event in one slice of one recording, which may share a pprof.
   struct Batch {

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "query/dispatch.h"
+#include "query/heap.h"
 #include "query/labels.h"
 #include "query/metric.h"
 #include "query/symbols.h"
@@ -150,6 +151,9 @@ void SampleFilter::keep_events(Profile& part) {
   const auto label_of = [&](uint32_t event) { return table.metrics[table.of_event[event]].name; };
   const auto is_exact = [&](const Metric& metric) { return any_matches(filter_.events, metric.name); };
   if (std::any_of(table.metrics.begin(), table.metrics.end(), is_exact)) has_exact_event_ = true;
+  has_live_blocks_ |= std::ranges::any_of(table.metrics, [&](const Metric& metric) {
+    return is_of_live_blocks(metric.name) && is_exact(metric);
+  });
   if (has_exact_event_ && kept_inexact_event_) needs_restart_ = true;
   const auto accepts = [&](uint32_t event) {
     const std::string name = label_of(event);
@@ -255,6 +259,13 @@ Result<void> SampleFilter::check() const {
         LOCUS_TRY(check_unambiguous(filter_.functions[i], focuses_[i].candidates));
     }
     if (outcome.kept > 0) continue;
+    if (has_live_blocks_ && (outcome.what == "event" || outcome.what == kTime)) break;
+    if (outcome.what == "event" && std::ranges::any_of(filter_.events, is_of_live_blocks)) {
+      return fail(
+          "no frees were seen, so nothing is known of what is live or leaks\n"
+          "Launch a dynamically linked native program under 'locus record --alloc'; 'locus info' has this "
+          "recording's notes");
+    }
     if (outcome.what == kFunction)
       return fail("'{}' is in no stack that the other filters leave", filter_.functions.front());
     if (outcome.what == "event" && std::ranges::count(filter_.events, kWallEvent) > 0)
@@ -277,7 +288,11 @@ Result<IdleThreads> apply_filter(Profile& profile, const Filter& filter) {
 }
 
 void reshape(Profile& profile, const Shape& shape) {
-  if (shape.cuts_waits) cut_waits(profile);
+  for (Sample& sample :
+       shape.cuts_libraries && !profile.details.empty() ? std::span(profile.samples) : std::span<Sample>()) {
+    if (const profile::Wait* wait = wait_of(profile, sample)) sample.stack = wait->call;
+    if (const profile::Block* block = block_of(profile, sample)) sample.stack = block->call;
+  }
   if (shape.hides_dispatch_frames) hide_dispatch_frames(profile, profile.samples);
   if (!shape.drops_inlined_frames) return;
   for (profile::Location& location : profile.locations) {

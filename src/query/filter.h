@@ -81,6 +81,7 @@ class SampleFilter {
   size_t next_outcome_ = 0;
   std::vector<Focus> focuses_;
   IdleThreads idle_threads_;
+  bool has_live_blocks_ = false;  // the filter's event is one of those, of which there may well be none
   bool has_exact_event_ = false;
   bool kept_inexact_event_ = false;
   bool needs_restart_ = false;
@@ -96,8 +97,8 @@ struct Shape {
   // Each location gets only its outermost function, with the line of the outermost inlined call.
   bool drops_inlined_frames = false;
   bool hides_dispatch_frames = false;
-  // A wait's stack ends at the program's own call.
-  bool cuts_waits = false;
+  // The stack of a wait or an allocation ends at the program's own call.
+  bool cuts_libraries = false;
 };
 
 void reshape(profile::Profile& profile, const Shape& shape);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "query/heap.h"
 #include "query/labels.h"
 
 namespace locus::query {
@@ -39,6 +40,7 @@ Grouping::Grouping(const profile::Profile& profile, const Symbols& symbols, std:
       keys_(std::move(keys)),
       by_cpu_(has(Key::cpu)),
       by_wait_(std::ranges::any_of(keys_, describes_wait)),
+      by_type_(has(Key::type)),
       wait_labels_(profile, symbols) {
   for (const profile::Recording& recording : profile.recordings)
     labels_.push_back(describe_labels(recording, label_keys));
@@ -111,13 +113,16 @@ void Grouping::group_threads() {
 
 uint32_t Grouping::task_of(const profile::Sample& sample) {
   const uint32_t task = task_of_thread_[sample.thread];
-  if (!by_cpu_ && !by_wait_) return task;
+  if (!by_cpu_ && !by_wait_ && !by_type_) return task;
   const uint32_t cpu = by_cpu_ ? sample.cpu : profile::kNone;
   const auto [entry, is_new] = task_of_sample_.try_emplace(
-      {task, cpu, has(Key::wait) ? wait_labels_.reason(sample) : "",
+      {task, cpu,
+       has(Key::wait) ? wait_labels_.reason(sample)
+       : by_type_     ? type_of(profile_, sample)
+                      : "",
        has(Key::lock) ? wait_labels_.lock(sample) : "", has(Key::waker) ? wait_labels_.waker(sample) : ""},
       tasks_.size());
-  if (is_new) tasks_.push_back({tasks_[task].thread, cpu, by_wait_ ? &sample : nullptr});
+  if (is_new) tasks_.push_back({tasks_[task].thread, cpu, by_wait_ || by_type_ ? &sample : nullptr});
   return entry->second;
 }
 

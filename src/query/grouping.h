@@ -22,14 +22,15 @@ enum class Key : uint8_t {
   container,
   host,
   label,
+  type,
   wait,
   lock,
   waker
 };
 
-inline constexpr std::array<std::string_view, 14> kKeyNames = {
-    "function", "image",     "line", "address", "comm", "process", "thread",
-    "cpu",      "container", "host", "label",   "wait", "lock",    "waker"};
+inline constexpr std::array<std::string_view, 15> kKeyNames = {
+    "function",  "image", "line",  "address", "comm", "process", "thread", "cpu",
+    "container", "host",  "label", "type",    "wait", "lock",    "waker"};
 
 constexpr bool describes_frame(Key key) { return key <= Key::address; }
 constexpr bool describes_wait(Key key) { return key >= Key::wait; }
@@ -50,7 +51,7 @@ struct FrameGroup {
 struct TaskGroup {
   profile::ThreadId thread = 0;
   uint32_t cpu = profile::kNone;
-  const profile::Sample* example = nullptr;  // set only with a key that describes waits
+  const profile::Sample* example = nullptr;  // set only with Key::type, or a key that describes waits
 };
 
 // Holds references to the profile and its symbols.
@@ -74,6 +75,10 @@ class Grouping {
     return std::span(frame_ids_).subspan(first_[location], first_[location + 1] - first_[location]);
   }
   static constexpr uint32_t kNowhere = 0;
+  uint32_t leaf_of(const profile::Sample& sample) const {
+    return sample.stack == profile::kNone ? kNowhere
+                                          : frames_at(profile_.stacks[sample.stack].location).front();
+  }
   const std::vector<FrameGroup>& frames() const { return frames_; }
 
   uint32_t task_of(const profile::Sample& sample);
@@ -89,6 +94,7 @@ class Grouping {
   std::vector<Key> keys_;
   bool by_cpu_;
   bool by_wait_;
+  bool by_type_;
   WaitLabels wait_labels_;
   std::vector<std::string> labels_;  // by recording
   std::vector<FrameGroup> frames_;
@@ -96,7 +102,7 @@ class Grouping {
   std::vector<size_t> first_;
   std::vector<TaskGroup> tasks_;
   std::vector<uint32_t> task_of_thread_;  // leaving CPUs and waits aside
-  // By that, the CPU, and the labels of the reason, the lock and the waker.
+  // By that, the CPU, and the labels of the reason or the type, the lock and the waker.
   absl::flat_hash_map<std::tuple<uint32_t, uint32_t, std::string_view, std::string_view, std::string_view>,
                       uint32_t>
       task_of_sample_;

@@ -1,7 +1,5 @@
 #include "query/row_waits.h"
 
-#include <cmath>
-
 #include "query/waits.h"
 
 namespace locus::query {
@@ -30,7 +28,7 @@ struct RowTally {
 
   RowWaits finish() {
     RowWaits waits{.total_ns = total_ns,
-                   .runnable_ns = static_cast<uint64_t>(runnable_ns),
+                   .runnable_ns = whole_count(runnable_ns),
                    .main_reason = largest_first(reasons)[0].first,
                    .waiters = largest_first(waiters),
                    .releasers = largest_first(releasers)};
@@ -38,7 +36,7 @@ struct RowTally {
     std::ranges::sort(lengths);
     double count = 0;
     for (const auto& each : lengths) count += each.second;
-    waits.count = static_cast<uint64_t>(std::round(std::min(count, 1e18)));
+    waits.count = whole_count(count);
     double shorter = 0;
     for (const auto& [length, number] : lengths) {
       if (shorter < count / 2) waits.median_ns = length;
@@ -62,9 +60,7 @@ RowWaitsTable describe_row_waits(Grouping& grouping, const Metric& metric) {
     if (!std::ranges::binary_search(metric.events, sample.event)) continue;
     const profile::LocationId leaf =
         sample.stack == profile::kNone ? profile::kNone : profile.stacks[sample.stack].location;
-    RowTally& tally =
-        tallies[{grouping.task_of(sample),
-                 leaf == profile::kNone ? Grouping::kNowhere : grouping.frames_at(leaf).front()}];
+    RowTally& tally = tallies[{grouping.task_of(sample), grouping.leaf_of(sample)}];
     tally.total_ns += sample.period;
     tally.reasons[labels.reason(sample)] += sample.period;
     if (leaf != profile::kNone && profile.locations[leaf].frame_count > 0) {

@@ -193,6 +193,7 @@ void add_counters(profile::Counters& sum, const profile::Counters& more) {
   sum.outside += more.outside;
   sum.unsampled_ns += more.unsampled_ns;
   sum.unread_scripts += more.unread_scripts;
+  sum.lost_frees += more.lost_frees;
   sum.closed_programs += more.closed_programs;
   sum.unwound_in_kernel += more.unwound_in_kernel;
   sum.exited_tasks += more.exited_tasks;

@@ -173,22 +173,26 @@ bool builds_conditions(std::string_view script_file) {
 }
 
 bool is_library_image(std::string_view path) {
-  return path == "[vdso]" || matches(
-                                 "libc.so* libc-[0-9]* libc.musl* libpthread* librt[.-]* ld-* ld.so* "
-                                 "libstdc++* libc++* libgcc_s* libstd-*",
-                                 base_name(path));
+  return path == "[vdso]" ||
+         matches(
+             "libc.so* libc-[0-9]* libc.musl* libpthread* librt[.-]* ld-* ld.so* "
+             "libstdc++* libc++* libgcc_s* libstd-* libjemalloc* libtcmalloc* libmimalloc* liblocus-alloc-*",
+             base_name(path));
 }
 
 bool is_library_function(std::string_view function, bool is_java) {
   if (is_java) return matches("java.* javax.* jdk.* sun.* com.sun.*", function);
   // A template's name starts with the type that it returns.
   return matches(
-      "std::* core::* <std::* __gthread_* void?std::* bool?std::* runtime.* syscall.* sync.* internal/* os.* "
+      "std::* core::* <std::* __gthread_* __gnu_cxx::* operator?new* alloc::* <alloc::* <*as?alloc::* "
+      "<*as?core::* hashbrown::* __rust_* __rdl_* __rustc::* void?std::* bool?std::* runtime.* syscall.* "
+      "sync.* internal/* os.* "
       "net.* time.Sleep",
       function);
 }
 
 bool is_library_script(std::string_view file) {
+  if (matches("*/numpy/*", file)) return true;
   if (matches("*-packages/* */gems/*", file)) return false;
   return file.empty() ||
          matches("*/lib/python[0-9]* */lib64/python[0-9]* */lib/ruby/* node:* <internal:* <frozen*", file);

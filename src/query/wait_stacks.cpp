@@ -212,6 +212,13 @@ WaitStacks::Waker WaitStacks::judge_waker(profile::StackId stack, bool has_threa
   return wakers_[{stack, has_thread}] = waker;
 }
 
+profile::StackId WaitStacks::find_call(profile::StackId stack) {
+  if (stack == profile::kNone) return stack;
+  const auto [entry, is_new] = calls_.try_emplace(stack);
+  if (is_new) entry->second = find_call(frames_of(stack), 0);
+  return entry->second;
+}
+
 // The best is a line of the program in its own language, and the last resort a function of the kernel.
 profile::StackId WaitStacks::find_call(Frames frames, size_t primitives) {
   const auto rank = [&](const Frame& frame) {

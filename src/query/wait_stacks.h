@@ -1,4 +1,4 @@
-// Judges the stacks of waits and of their wakers, each once.
+// Judges the stacks of waits and of their wakers, and finds the program's own call in any stack; each once.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -32,6 +32,8 @@ class WaitStacks {
 
   Waiter judge_waiter(profile::StackId stack);
   Waker judge_waker(profile::StackId stack, bool has_thread);
+  // For a stack that is no wait's.
+  profile::StackId find_call(profile::StackId stack);
 
  private:
   struct Facts {
@@ -69,6 +71,7 @@ class WaitStacks {
   profile::Profile& profile_;
   absl::flat_hash_map<profile::StackId, Waiter> waiters_;
   absl::flat_hash_map<std::pair<profile::StackId, bool>, Waker> wakers_;
+  absl::flat_hash_map<profile::StackId, profile::StackId> calls_;
   // By location and inlined frame.
   absl::flat_hash_map<std::pair<profile::LocationId, uint32_t>, Facts> facts_;
   absl::flat_hash_map<std::pair<profile::LocationId, uint32_t>, profile::LocationId> outer_parts_;

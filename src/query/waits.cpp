@@ -125,13 +125,6 @@ bool has_waits(const profile::Profile& profile) {
       profile.samples, [&](const profile::Sample& sample) { return wait_of(profile, sample) != nullptr; });
 }
 
-void cut_waits(profile::Profile& profile) {
-  if (profile.details.empty()) return;
-  for (profile::Sample& sample : profile.samples) {
-    if (const profile::Wait* wait = wait_of(profile, sample)) sample.stack = wait->call;
-  }
-}
-
 Result<void> keep_waits(profile::Profile& profile, bool only_locks) {
   std::erase_if(profile.samples,
                 [&](const profile::Sample& sample) { return !profile.events[sample.event].is_interval; });

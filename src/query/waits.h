@@ -20,8 +20,6 @@ inline const profile::Wait* wait_of(const profile::Profile& profile, const profi
 }
 
 bool has_waits(const profile::Profile& profile);
-// Has each wait's stack end at the program's own call.
-void cut_waits(profile::Profile& profile);
 // Removes the events that have no waits; or all but the waits for locks.
 Result<void> keep_waits(profile::Profile& profile, bool only_locks);
 

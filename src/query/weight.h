@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <string_view>
 
@@ -26,6 +27,10 @@ inline Amount amount_of(const profile::Sample& sample) { return {sample.count, s
 // The same, but a sample with no period weighs 1, so that it still has a share.
 inline Amount nonzero_amount_of(const profile::Sample& sample) {
   return {sample.count, std::max<uint64_t>(sample.period, sample.count)};
+}
+// An estimated number of things, which a damaged file may have made vast.
+inline uint64_t whole_count(double estimate) {
+  return static_cast<uint64_t>(std::round(std::min(estimate, 1e18)));
 }
 uint64_t count_samples(const profile::Profile& profile);
 

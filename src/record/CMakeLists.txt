@@ -1,1 +1,1 @@
-locus_module(record USES pipeline bpf perf ptrace counting perf_data)
+locus_module(record USES pipeline bpf perf ptrace heap counting perf_data)

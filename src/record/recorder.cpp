@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/output_file.h"
+#include "capture/heap/heap_engine.h"
 #include "capture/ptrace/ptrace_engine.h"
 #include "elf/debug_dirs.h"
 #include "host/machine.h"
@@ -15,6 +16,7 @@
 #include "record/engines.h"
 #include "record/files/file_series.h"
 #include "record/files/output_name.h"
+#include "record/growth.h"
 #include "record/running_command.h"
 #include "record/stop_signals.h"
 #include "record/unsampled_time.h"
@@ -30,6 +32,17 @@ constexpr uint64_t kProgressInterval = 200 * kMillisecond;
 constexpr uint64_t kFlushInterval = 900 * kMillisecond;
 // Ctrl-C reaches the command too, and its status should be passed on if it ends of that.
 constexpr uint64_t kGraceAfterStop = 500 * kMillisecond;
+
+bool is_command_the_target(const RecordOptions& options) {
+  return options.pids.empty() && options.cgroup.empty() && options.container.empty() && !options.all;
+}
+
+profile::Event describe_event(const host::EventSpec& event, const capture::Sampling& sampling) {
+  if (event.bytes != host::EventSpec::Bytes::none) return {.name = event.name, .unit = profile::Unit::bytes};
+  if (event.period != 0) return {event.name, event.period};
+  return {event.name, sampling.period, sampling.frequency,
+          event.is_clock() ? profile::Unit::nanoseconds : profile::Unit::count};
+}
 
 ProfileHead describe_recording(const RecordOptions& options, const capture::Engine& engine) {
   const host::Machine machine = host::this_machine();
@@ -49,8 +62,7 @@ ProfileHead describe_recording(const RecordOptions& options, const capture::Engi
        .labels = options.labels,
        .is_user_only = engine.is_user_only()}};
   for (const host::EventSpec& event : sampling.events) {
-    head.events.push_back({event.name, sampling.period, sampling.frequency,
-                           event.is_clock() ? profile::Unit::nanoseconds : profile::Unit::count});
+    head.events.push_back(describe_event(event, sampling));
   }
   if (sampling.off_cpu)
     head.events.push_back({.name = std::string(profile::kWaitEvent),
@@ -69,8 +81,12 @@ class Recorder {
     if (!options_.command.empty()) {
       // The command's own output must not land in the profile.
       const int output = is_standard_output(options_.output) ? STDERR_FILENO : STDOUT_FILENO;
-      LOCUS_ASSIGN(command_,
-                   process::LaunchedCommand::prepare(options_.command, signals_.original_mask(), output));
+      if (options_.sampling.alloc_mean != 0 && is_command_the_target(options_)) {
+        LOCUS_ASSIGN(preload_, capture::Preload::create(options_.sampling.alloc_mean));
+      }
+      LOCUS_ASSIGN(command_, process::LaunchedCommand::prepare(
+                                 options_.command, signals_.original_mask(), output,
+                                 preload_ ? preload_->environment() : std::vector<std::string>()));
       signals_.set_command(command_->pid());
     }
     LOCUS_ASSIGN(outcome_.path, expand_output_path(options_.output, command_ ? command_->pid() : getpid()));
@@ -106,7 +122,12 @@ class Recorder {
     LOCUS_ASSIGN(const capture::Target target, resolve_target(options_, command_ ? &*command_ : nullptr));
     LOCUS_ASSIGN(kernel_, KernelSpace::create(
                               {.vmlinux = options_.vmlinux, .debug_dirs = options_.debug_dirs}, warner));
-    LOCUS_ASSIGN(engine_, open_engine(options_.engine, target, options_.sampling, warner));
+    capture::Sampling sampling = options_.sampling;
+    const bool is_preloaded = preload_ != nullptr;
+    if (sampling.alloc_mean != 0 && !is_preloaded)
+      LOCUS_TRY(add_growth_events(options_.engine, target, sampling, warner));
+    LOCUS_ASSIGN(engine_, open_engine(options_.engine, target, sampling, warner));
+    if (is_preloaded) engine_ = capture::with_allocations(std::move(engine_), std::move(preload_));
     is_family_ = target.is_family();
     is_sampled_from_launch_ = target.command != nullptr && options_.delay_ns == 0;
     engine_takes_child_signal_ = engine_->name() == capture::kPtraceEngineName;
@@ -115,6 +136,11 @@ class Recorder {
 
     ProfileHead head = describe_recording(options_, *engine_);
     head.recording.notes = early_warnings_;
+    std::optional<HeapOptions> heap;
+    if (sampling.alloc_mean != 0) {
+      heap = {sampling.alloc_mean, static_cast<uint16_t>(head.events.size()), is_preloaded};
+      std::ranges::copy(heap_events(*heap), std::back_inserter(head.events));
+    }
     for (const profile::Event& event : head.events) outcome_.event_names.push_back(event.name);
     start_time_ = now_ns();
     profile::Writer* writer = nullptr;
@@ -131,13 +157,15 @@ class Recorder {
                       .is_sparse = is_sparse_,
                       .chains = engine_->sampling().call_graph == capture::CallGraph::dwarf
                                     ? &engine_->chains()
-                                    : nullptr},
+                                    : nullptr,
+                      .watcher_of_calls = heap ? engine_.get() : nullptr},
          .debug_dirs = options_.debug_dirs,
          .start_time = start_time_,
          .keep_idle = options_.sampling.include_idle,
          .sees_other_namespaces = (target.all || !target.cgroup.empty()) && host::in_child_pid_namespace(),
          .embed = options_.embed,
          .wall = options_.sampling.wall,
+         .heap = heap,
          .series = series_.get(),
          .rules = engine_->rules(),
          .warn = options_.warn});
@@ -240,6 +268,7 @@ class Recorder {
 
   const RecordOptions& options_;
   StopSignals signals_;
+  std::unique_ptr<capture::Preload> preload_;  // until the engine takes it
   std::optional<process::LaunchedCommand> command_;
   std::vector<std::string> early_warnings_;
   std::unique_ptr<KernelSpace> kernel_;
@@ -290,7 +319,12 @@ Result<capture::Target> resolve_target(const RecordOptions& options, process::La
   if (!options.container.empty()) {
     LOCUS_ASSIGN(target.cgroup, process::find_container_cgroup(options.container));
   }
-  if (target.pids.empty() && target.cgroup.empty() && !target.all) target.command = command;
+  if (is_command_the_target(options)) target.command = command;
+  const bool changes_files = std::ranges::any_of(options.sampling.events, &host::EventSpec::changes_files);
+  if (changes_files && (!target.cgroup.empty() || target.in_child_cgroup))
+    return fail(
+        "a probe on a cgroup would be set in every process of the machine that maps its file\nGive a command "
+        "or -p PID");
   return target;
 }
 

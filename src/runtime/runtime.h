@@ -27,6 +27,16 @@ struct FileMapping {
 // Has the engine run a walker at each later sample of the process, for Sample::runtime_chain.
 using Follow = std::function<void(const events::ChainWalker&)>;
 
+// Has the engine send a sample for each call of these two functions.
+using WatchCalls = std::function<Result<void>(std::span<const RuntimeAddress> functions)>;
+
+// What a runtime has put on its own heap.
+struct AllocatedObject {
+  uint64_t weight = 0;  // the bytes that it stands for
+  uint64_t size = 0;
+  std::string type;
+};
+
 struct ProcessContext {
   int32_t pid = 0;
   int32_t inner_pid = 0;
@@ -42,6 +52,8 @@ struct ProcessContext {
   std::optional<Credentials> user;
   // Empty if the engine cannot.
   Follow follow;
+  // Empty unless allocations are wanted.
+  WatchCalls watch_allocations;
 };
 
 // The code of one generated function.
@@ -84,6 +96,12 @@ class Runtime {
   // The process or the recording has ended, and only refreshing is left. Nothing but `addresses`, which are
   // in rising order, will be asked about.
   virtual void finish(const std::vector<RuntimeAddress>& /*addresses*/) {}
+  // True if its heap is its own business, so that the process's native allocations would only mislead.
+  virtual bool counts_allocations() const { return false; }
+  // For a sample of a call that it has asked to watch.
+  virtual std::optional<AllocatedObject> read_allocation(const events::Sample& /*sample*/) {
+    return std::nullopt;
+  }
   // The runtime's name for the thread of the current sample, or "". Asked for every sample.
   virtual std::string_view thread_name(const events::Sample& /*sample*/) { return {}; }
 };

@@ -4,6 +4,8 @@
 #include <set>
 
 #include "base/text.h"
+#include "profile/format.h"
+#include "query/heap.h"
 #include "query/labels.h"
 #include "query/waits.h"
 #include "store/directory.h"
@@ -30,7 +32,7 @@ class Loader {
     if (request_.joins_parts) find_time_zero();
     const size_t passed_over = pass_over_parts();
     Result<Loaded> loaded = read_inputs(warn_);
-    if (loaded && filter_.needs_restart()) {
+    if (loaded && (heap_parts_.needs_second_pass() || filter_.needs_restart())) {
       filter_.restart();
       loaded = read_inputs(ignore_warning);
     }
@@ -124,19 +126,48 @@ class Loader {
     if (!part && input.listed && part.error().code == ENOENT) return std::nullopt;
     LOCUS_TRY(part);
     query::explain_waits(*part);
-    if (!window_.is_given()) return std::move(*part);
+    if (!window_.is_given()) {
+      derive_heap(*part, {});
+      return std::move(*part);
+    }
     const std::optional<query::WallWindow> span = query::wall_span(*part);
     if (!span) return fail("{} does not say when it was recorded: use --from and --to", input.source.path());
     LOCUS_ASSIGN(const query::WallWindow window, window_.window_for(*span));
+    derive_heap(*part, window);
     if (!query::cut_to_window(*part, window)) return std::nullopt;
     return std::move(*part);
+  }
+
+  // The filter's range on a recording's own clock.
+  std::pair<uint64_t, uint64_t> range_of(const profile::Recording& recording,
+                                         const query::WallWindow& window) const {
+    const auto since = [](uint64_t time, uint64_t zero) {
+      return time == profile::kForever ? time : time - std::min(time, zero);
+    };
+    const uint64_t shift = shift_of(recording);
+    return {std::max(since(request_.filter.from_ns, shift), since(window.begin, recording.start_unix_ns)),
+            std::min(since(request_.filter.to_ns, shift), since(window.end, recording.start_unix_ns))};
+  }
+
+  void derive_heap(profile::Profile& part, const query::WallWindow& window) {
+    if (!request_.derives_heap) return;
+    query::HeapRequest heap{.parts = request_.joins_parts ? &heap_parts_ : nullptr,
+                            .keeps_rss = std::ranges::count(request_.filter.events, profile::kRssEvent) > 0};
+    for (const profile::Recording& recording : part.recordings)
+      heap.ranges.push_back(range_of(recording, window));
+    query::derive_heap(part, heap);
   }
 
   void apply_filter(profile::Profile& part) {
     std::vector<uint64_t> shifts;
     shifts.reserve(part.recordings.size());
     for (const profile::Recording& recording : part.recordings) shifts.push_back(shift_of(recording));
+    const std::vector<profile::Sample> frees = query::take_frees(part);
     filter_.apply(part, shifts);
+    for (const profile::Sample& free : frees) {
+      if (free.time_ns < range_of(part.recordings[query::recording_of(part, free.thread)], {}).second)
+        part.samples.push_back(free);
+    }
     query::reshape(part, request_.shape);
   }
 
@@ -173,6 +204,7 @@ class Loader {
   const Converters& converters_;
   const Warn& warn_;
   query::SampleFilter filter_;
+  query::HeapParts heap_parts_;
   std::vector<Input> inputs_;
   uint64_t time_zero_ = profile::kForever;
 };

@@ -18,6 +18,8 @@ struct Request {
   bool joins_parts = true;
   // With these, the samples of several files are added up as they come. Without, every sample is kept.
   std::optional<Sums> sums;
+  // Otherwise allocations and frees stay as they are stored. See query/heap.h.
+  bool derives_heap = true;
 };
 
 struct Loaded {

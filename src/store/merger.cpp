@@ -40,7 +40,11 @@ void Merger::add_details(const profile::Profile& part, const IdMap& stacks, prof
   for (const profile::SampleDetails& details : part.details) {
     merged_.details.push_back({details.first_attribute + first_attribute, details.attribute_count,
                                translate(stacks, details.second_stack),
-                               moved_by(first_thread, details.second_thread), details.wait});
+                               moved_by(first_thread, details.second_thread), details.wait, details.block});
+    if (std::optional<profile::Block>& block = merged_.details.back().block) {
+      block->type = code_.add_string(part.strings[block->type]);
+      block->call = translate(stacks, block->call);
+    }
     std::optional<profile::Wait>& wait = merged_.details.back().wait;
     if (!wait) continue;
     wait->object_name = code_.add_string(part.strings[wait->object_name]);

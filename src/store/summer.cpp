@@ -4,6 +4,7 @@
 #include <bit>
 #include <set>
 
+#include "query/heap.h"
 #include "query/labels.h"
 
 namespace locus::store {
@@ -94,7 +95,8 @@ IdMap Summer::add_threads(const profile::Profile& part, const IdMap& events) {
   return threads;
 }
 
-void Summer::add_sample(uint32_t sample_class, profile::StackId stack, const profile::Sample& sample) {
+void Summer::add_sample(uint32_t sample_class, profile::StackId stack, const profile::Sample& sample,
+                        const profile::Block* block) {
   const uint32_t period = sums_.by_period ? rounded(sample.period / sample.count) : 0;
   uint32_t& id = sample_ids_.try_emplace({sample_class, stack, period}, kNone).first->second;
   if (id == kNone || summed_.samples[id].count > UINT32_MAX - sample.count) {
@@ -108,6 +110,15 @@ void Summer::add_sample(uint32_t sample_class, profile::StackId stack, const pro
   amount += query::amount_of(sample);
   sum.count = static_cast<uint32_t>(amount.samples);
   sum.period = amount.weight;
+  if (block == nullptr) return;
+  if (sum.details == kNone) {
+    sum.details = static_cast<profile::DetailsId>(summed_.details.size());
+    summed_.details.emplace_back();
+  }
+  std::optional<profile::Block>& blocks = summed_.details[sum.details].block;
+  const profile::Block before = blocks.value_or(profile::Block());
+  blocks = {
+      .call = stack, .count = before.count + block->count, .variance = before.variance + block->variance};
 }
 
 Result<void> Summer::add(const profile::Profile& part) {
@@ -126,14 +137,14 @@ Result<void> Summer::add(const profile::Profile& part) {
   if (sums_.stacks == Sums::Stacks::whole || (sums_.stacks == Sums::Stacks::totals && has_room)) {
     const IdMap stacks = code_.add_stacks(part, ids.locations);
     for (const profile::Sample& sample : part.samples)
-      add_sample(class_of(sample), translate(stacks, sample.stack), sample);
+      add_sample(class_of(sample), translate(stacks, sample.stack), sample, query::block_of(part, sample));
     return {};
   }
   for (const profile::Sample& sample : part.samples) {
     const profile::StackId leaf =
         sample.stack == kNone ? kNone
                               : code_.add_stack(kNone, ids.locations[part.stacks[sample.stack].location]);
-    add_sample(class_of(sample), leaf, sample);
+    add_sample(class_of(sample), leaf, sample, query::block_of(part, sample));
   }
   if (sums_.stacks == Sums::Stacks::leaves) return {};
   const query::Symbols symbols(part);

@@ -47,7 +47,8 @@ class Summer {
   bool has(query::Key key) const;
   std::string task_key(const profile::Profile& part, profile::ThreadId thread) const;
   IdMap add_threads(const profile::Profile& part, const IdMap& events);
-  void add_sample(uint32_t sample_class, profile::StackId stack, const profile::Sample& sample);
+  void add_sample(uint32_t sample_class, profile::StackId stack, const profile::Sample& sample,
+                  const profile::Block* block);
 
   Sums sums_;
   profile::Profile summed_;

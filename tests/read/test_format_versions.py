@@ -33,7 +33,7 @@ def cut_to(old, new):
 
 @PROFILES
 def test_the_report_is_the_same(profile):
-    done = locus("report", FIXTURES / profile, "--by", "thread,line", "--min-percent", 2, "--wait-frames",
+    done = locus("report", FIXTURES / profile, "--by", "thread,line", "--min-percent", 2, "--library-frames",
                  "--format", "csv")
     old = list(csv.DictReader(expected(profile, ".csv").splitlines()))
     assert cut_to(old, list(csv.DictReader(done.stdout.splitlines()))) == old

@@ -72,7 +72,7 @@ def test_a_lock_has_its_symbol_its_waiters_and_its_holders(wall):
     source = (WORKLOADS / "locks.c").read_text().splitlines()
     top = rows("-e", "off-cpu", "--by", "line", "--focus", "wait_for_pipe")[0]
     assert top["function"] == "wait_for_pipe" and "read(" in source[top["line"] - 1]
-    assert "schedule" in rows("-e", "off-cpu", "--wait-frames")[0]["function"]
+    assert "schedule" in rows("-e", "off-cpu", "--library-frames")[0]["function"]
     path = report("--critical-path")["critical_path"]
     assert max(path, key=lambda step: step["waiting_ns"])["comm"] == "holder"
 

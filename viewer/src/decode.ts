@@ -67,6 +67,7 @@ interface TrackInfo {
   name: string;
   isAfter: boolean;
   hasStates: boolean;
+  hasEnds: boolean;
 }
 
 /** The samples of one event in one thread, in the order of their times. */
@@ -78,6 +79,9 @@ export interface Track extends TrackInfo {
   /** Only with `hasStates`: indexes into Profile.states, and the last microseconds of a wait that lacked only a CPU. */
   states: Uint32Array;
   queued: Uint32Array;
+  /** Only with `hasEnds`: when each block went, and whether it was freed rather than lost with its process. */
+  ends: Float64Array;
+  isFreed: Uint8Array;
   /** A sample then stands for a whole wait, however long, and has the time of its start. */
   holdsWaits: boolean;
 }
@@ -100,6 +104,8 @@ interface Names {
   files: { path: string; problem: string }[];
   lines: Line[];
   states: ThreadState[];
+  /** The resident bytes of all processes, from each time on. */
+  resident: [number, number][];
   /** What wall time leaves out. */
   idle: { threads: number; time: number };
   comparison?: Comparison;
@@ -185,8 +191,15 @@ function readTrack(numbers: Numbers, info: TrackInfo, holdsWaits: boolean): Trac
   // 0 stands for the period before.
   for (let i = 0, period = 0; i < info.samples; i++) periods[i] = period = numbers.next() || period;
   const leaves = numbers.column(info.samples);
+  const ends = new Float64Array(info.hasEnds ? info.samples : 0);
+  const isFreed = new Uint8Array(ends.length);
+  for (let i = 0; i < ends.length; i++) {
+    const code = numbers.next();
+    ends[i] = code === 0 ? Infinity : times[i] + Math.floor((code - 1) / 2);
+    isFreed[i] = Number(code !== 0 && code % 2 === 0);
+  }
   const states = numbers.column(info.hasStates ? info.samples : 0);
-  return { ...info, times, periods, leaves, states, queued: numbers.column(states.length), holdsWaits };
+  return { ...info, times, periods, leaves, ends, isFreed, states, queued: numbers.column(states.length), holdsWaits };
 }
 
 function endOf({ times, periods, samples, holdsWaits }: Track): number {
@@ -201,6 +214,6 @@ export async function loadProfile(): Promise<Profile> {
   const tracks = names.tracks.map((info) => readTrack(numbers, info, names.events[info.event].isInterval));
   const leafNode = numbers.column(names.leaves);
   const leafLine = numbers.column(names.leaves);
-  const duration = tracks.reduce((last, track) => Math.max(last, endOf(track)), 1);
+  const duration = tracks.reduce((last, track) => Math.max(last, endOf(track)), names.resident.at(-1)?.[0] ?? 1);
   return { ...names, stacks, tracks, leafNode, leafLine, duration };
 }

@@ -11,15 +11,16 @@ export function formatCount(count: number, noun: string): string {
 const SCALES: Record<Unit, string[]> = {
   count: ["", " k", " M", " G", " T"],
   nanoseconds: [" ns", " µs", " ms", " s"],
-  bytes: [" B", " kB", " MB", " GB", " TB"],
+  bytes: [" B", " KiB", " MiB", " GiB", " TiB"],
 };
 
 export function formatWeight(weight: number, of: Unit): string {
   const units = SCALES[of];
   const size = Math.abs(weight);
   if (size < 0.5) return "0";
-  const unit = Math.max(0, Math.min(Math.floor(Math.log10(size / 0.9995) / 3), units.length - 1));
-  const scaled = weight / 1000 ** unit;
+  const step = of === "bytes" ? 1024 : 1000;
+  const unit = Math.max(0, Math.min(Math.floor(Math.log(size / 0.9995) / Math.log(step)), units.length - 1));
+  const scaled = weight / step ** unit;
   return (unit === 0 || Math.abs(scaled) >= 999.5 ? withCommas.format(scaled) : scaled.toPrecision(3)) + units[unit];
 }
 

@@ -3,6 +3,7 @@
 import type { Track } from "./decode";
 import { clamp, div, element, prepareCanvas, span, themeColour } from "./dom";
 import { formatWeight } from "./format";
+import { MemoryCurve } from "./memory";
 import type { Model } from "./model";
 import { NONE, type State, type Update } from "./state";
 import { describeState, partIn, PHASES, sampleAt, wakerTrack, type Phase } from "./thread_states";
@@ -26,7 +27,7 @@ interface Row {
 }
 
 export function weightOf(track: Track): number {
-  return track.periods.reduce((sum, period) => sum + period, 0);
+  return track.periods.reduce((sum, period, i) => (track.hasEnds && track.isFreed[i] ? sum : sum + period), 0);
 }
 
 /** Spreads a sample over the bins that its span of time covers. */
@@ -56,6 +57,7 @@ export class Timeline {
     this.tooltip,
   );
   private shown: { row: Row; canvas: HTMLCanvasElement }[] = [];
+  private readonly memory: MemoryCurve;
   private dragStart: number | undefined;
   private pointed: { track: Track; sample: number } | undefined;
 
@@ -63,6 +65,8 @@ export class Timeline {
     private readonly model: Model,
     private readonly update: Update,
   ) {
+    this.memory = new MemoryCurve(model, update);
+    this.rows.before(this.memory.root);
     this.root.style.setProperty("--label-width", `${LABEL_WIDTH}px`);
     this.root.onpointerdown = (event) => {
       if (!(event.target instanceof HTMLCanvasElement) || event.button !== 0) return;
@@ -103,6 +107,9 @@ export class Timeline {
       this.hint.replaceChildren(rows.at(0)?.tracks[0].hasStates ? div("legend", ...legend) : "Drag to select a range");
       this.drawAxis();
       this.drawRowsInSight();
+    });
+    model.cached("memory", [this.width, themeColour("heap")], () => {
+      this.memory.draw(this.width);
     });
     // Marking takes a pass over all samples, which the flame graph should not wait for.
     requestAnimationFrame(() => setTimeout(this.drawRowsInSight, MARKING_DELAY_MS));
@@ -175,9 +182,9 @@ export class Timeline {
     const bins = new Float64Array(count);
     const perMicrosecond = count / duration;
     const perWeight = this.model.event.unit === "nanoseconds" ? perMicrosecond / 1000 : 0;
-    for (const { times, periods, leaves, holdsWaits } of row.tracks) {
+    for (const { times, periods, leaves, holdsWaits, hasEnds, isFreed } of row.tracks) {
       for (let i = 0; i < times.length; i++) {
-        if (marked && marked[leaves[i]] === 0) continue;
+        if ((marked && marked[leaves[i]] === 0) || (hasEnds && isFreed[i])) continue;
         const end = times[i] * perMicrosecond + (holdsWaits ? periods[i] * perWeight : 0);
         const length = periods[i] * perWeight;
         if (length < SHORT_SAMPLE && end < count) bins[end | 0] += periods[i];

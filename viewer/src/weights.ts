@@ -23,13 +23,15 @@ export function isChosen(track: Track, state: State): boolean {
   );
 }
 
-/** Returns how many samples there were. A wait counts with the part of it that lies in the range. */
+/** Returns how many samples there were. A wait counts with the part of it that lies in the range, and a
+ * block if it is still live at the range's end. */
 function addTrack(track: Track, from: number, to: number, byLeaf: Float64Array): number {
   const { times, periods, leaves, holdsWaits } = track;
   let samples = 0;
   for (let i = 0; i < times.length; i++) {
     let weight = times[i] >= from && times[i] < to ? periods[i] : 0;
     if (holdsWaits) weight = Math.min(periods[i], (to - times[i]) * 1000) - Math.max(0, from - times[i]) * 1000;
+    if (track.hasEnds && (to === Infinity ? track.isFreed[i] === 1 : track.ends[i] < to)) continue;
     if (weight <= 0) continue;
     byLeaf[leaves[i]] += weight;
     samples++;

@@ -19,7 +19,8 @@ add_custom_command(
   COMMAND ${LOCUS_BPF_CLANG} --target=bpfel -mcpu=v3 -O2 -g -Wall -Wextra -I${PROJECT_SOURCE_DIR}/src
           -idirafter ${LOCUS_BPF_INCLUDE} -ffile-prefix-map=${PROJECT_SOURCE_DIR}=. -fdebug-compilation-dir=.
           -c ${CMAKE_CURRENT_SOURCE_DIR}/walk.bpf.c -o walk.bpf.o
-  COMMAND ${CMAKE_COMMAND} -DINPUT=walk.bpf.o -DOUTPUT=walk_object.c -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
-  DEPENDS walk.bpf.c chain.bpf.h waits.bpf.h sleepers.bpf.h tables.h embed.cmake ${PROJECT_SOURCE_DIR}/src/events/chain.h ${walkers}
+  COMMAND ${CMAKE_COMMAND} -DINPUT=walk.bpf.o -DOUTPUT=walk_object.c -DNAME=locus_bpf_object
+          -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+  DEPENDS walk.bpf.c chain.bpf.h waits.bpf.h sleepers.bpf.h tables.h ${PROJECT_SOURCE_DIR}/src/events/chain.h ${walkers}
   VERBATIM)
 target_sources(locus_bpf PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/walk_object.c)

@@ -69,6 +69,18 @@ Result<void> Coverage::cover_cpu(int cpu) {
   });
 }
 
+// Twice, for those that have started meanwhile. A thread that so gets two sets has each record twice.
+Result<void> Coverage::add_to_threads(int32_t pid, unsigned kinds) {
+  absl::flat_hash_set<int32_t> watched;
+  for (int pass = 0; pass < 2; ++pass) {
+    for (const int32_t tid : process::list_threads(pid)) {
+      auto opened = watched.insert(tid).second ? events_.add(kinds, {.tid = tid}) : Result<void>();
+      if (!opened && opened.error().code != ESRCH) return opened;
+    }
+  }
+  return {};
+}
+
 Result<void> Coverage::watch_switches(int32_t pid) {
   if (!target_.is_family()) {
     if ((cpu_kinds_ & EventSet::kSwitchRecords) != 0) return {};
@@ -76,15 +88,7 @@ Result<void> Coverage::watch_switches(int32_t pid) {
     return events_.add(EventSet::kSwitchRecords, {.cgroup_fd = cgroup_.get()});
   }
   if (switches_watched_.contains(pid)) return {};
-  // Twice, for those that have started meanwhile. A thread that so gets two sets has each record twice.
-  absl::flat_hash_set<int32_t> watched;
-  for (int pass = 0; pass < 2; ++pass) {
-    for (const int32_t tid : process::list_threads(pid)) {
-      auto opened =
-          watched.insert(tid).second ? events_.add(EventSet::kSwitchRecords, {.tid = tid}) : Result<void>();
-      if (!opened && opened.error().code != ESRCH) return opened;
-    }
-  }
+  LOCUS_TRY(add_to_threads(pid, EventSet::kSwitchRecords));
   switches_watched_[pid] = now_ns();
   return {};
 }

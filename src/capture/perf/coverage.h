@@ -30,6 +30,8 @@ class Coverage {
   std::optional<uint64_t> cgroup_cpu_time() const;
 
   Result<void> cover_cpu(int cpu);
+  // And to those that they start.
+  Result<void> add_to_threads(int32_t pid, unsigned kinds);
   // From now on there are records of when the process and its future descendants stop running, and run again.
   Result<void> watch_switches(int32_t pid);
   // For a process whose events the kernel has removed at an exec. It is announced as of `time`.

@@ -1,5 +1,6 @@
 #include "capture/perf/event_attributes.h"
 
+#include <linux/hw_breakpoint.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -68,7 +69,8 @@ Result<KernelFeatures> KernelFeatures::probe() {
       .arch = arch::from_name(host::this_machine().kernel_arch),
       .kernel_code = try_with([](perf_event_attr& attr) { attr.exclude_kernel = 0; }).has_value(),
       .lost_counts = try_with([](perf_event_attr& attr) { attr.read_format = kFormatLost; }).has_value(),
-      .ksymbols = try_with([](perf_event_attr& attr) { attr.ksymbol = 1; }).has_value()};
+      .ksymbols = try_with([](perf_event_attr& attr) { attr.ksymbol = 1; }).has_value(),
+      .removal_at_exec = try_with([](perf_event_attr& attr) { attr.remove_on_exec = 1; }).has_value()};
 }
 
 perf_event_attr sampling_attributes(const host::EventSpec& event, const Sampling& sampling,
@@ -81,9 +83,9 @@ perf_event_attr sampling_attributes(const host::EventSpec& event, const Sampling
   attr.exclude_idle = event.is_clock() && !sampling.include_idle;
 
   attr.sample_type |= PERF_SAMPLE_IP;
-  if (sampling.period != 0) {
+  if (event.period != 0 || sampling.period != 0) {
     // Asked for the period too, a software event would sample every occurrence.
-    attr.sample_period = sampling.period;
+    attr.sample_period = event.period != 0 ? event.period : sampling.period;
   } else {
     attr.freq = 1;
     attr.sample_freq = sampling.frequency;
@@ -117,6 +119,21 @@ perf_event_attr tracepoint_attributes(uint64_t id, const Sampling& sampling, con
   attr.config = id;
   attr.context_switch = 0;
   attr.sample_type |= PERF_SAMPLE_RAW;
+  return attr;
+}
+
+perf_event_attr breakpoint_attributes(const Sampling& sampling, const KernelFeatures& kernel) {
+  const bool is_x86 = kernel.arch == nullptr || !kernel.arch->has_link_register;
+  perf_event_attr attr = sampling_attributes({.type = PERF_TYPE_BREAKPOINT,
+                                              .user = true,
+                                              .config2 = is_x86 ? sizeof(long) : 4,
+                                              .breakpoint_type = HW_BREAKPOINT_X,
+                                              .period = 1},
+                                             sampling, kernel);
+  attr.sample_type &= ~uint64_t{PERF_SAMPLE_CALLCHAIN};
+  attr.disabled = 0;
+  // In another program the address means something else.
+  attr.remove_on_exec = kernel.removal_at_exec;
   return attr;
 }
 
@@ -182,6 +199,12 @@ Error explain_open_failure(const Error& error, const host::EventSpec& event, Sco
     return explained(
         "too many open files: each thread needs two for each CPU\n"
         "Raise RLIMIT_NOFILE (ulimit -Hn), or record the process's cgroup with --cgroup");
+  }
+  if (event.type == PERF_TYPE_BREAKPOINT) {
+    return explained(
+        fmt::format("cannot set the breakpoint '{}': {}\nA CPU has only a few, each for 1, 2, 4 or 8 aligned "
+                    "bytes, and x86 has none for reads alone",
+                    event.name, error.message));
   }
   if (event.is_generic_hardware()) {
     return explained(fmt::format(

@@ -11,8 +11,9 @@ namespace locus::capture {
 struct KernelFeatures {
   const arch::Arch* arch = nullptr;
   bool kernel_code = false;
-  bool lost_counts = false;  // PERF_FORMAT_LOST, 6.0
-  bool ksymbols = false;     // PERF_RECORD_KSYMBOL, 5.1
+  bool lost_counts = false;      // PERF_FORMAT_LOST, 6.0
+  bool ksymbols = false;         // PERF_RECORD_KSYMBOL, 5.1
+  bool removal_at_exec = false;  // 5.13
 
   // Fails, with the remedy, if perf events are denied altogether.
   static Result<KernelFeatures> probe();
@@ -39,6 +40,8 @@ perf_event_attr sampling_attributes(const host::EventSpec& event, const Sampling
 perf_event_attr switch_attributes(const Sampling& sampling, const KernelFeatures& kernel);
 // A sample with the fields of a tracepoint, at each hit. Starts disabled.
 perf_event_attr tracepoint_attributes(uint64_t id, const Sampling& sampling, const KernelFeatures& kernel);
+// A sample whenever user code at the address in `bp_addr` runs.
+perf_event_attr breakpoint_attributes(const Sampling& sampling, const KernelFeatures& kernel);
 // Only the records of a thread stopping and running again.
 perf_event_attr switch_record_attributes();
 // Carries what a BPF program sends, with the kernel's frames of the sample that it ran for.

@@ -23,7 +23,8 @@ EventSet::EventSet(Sampling sampling, const KernelFeatures& kernel, std::vector<
   attributes_.push_back(side_band_attributes(kernel));
   attributes_.push_back(program_output_attributes(kernel));
   attributes_.push_back(switch_record_attributes());
-  if (waits.is_timed_in_kernel()) attributes_.push_back(copying_output_attributes(sampling_, kernel));
+  attributes_.push_back(copying_output_attributes(sampling_, kernel));
+  attributes_.insert(attributes_.end(), 2, breakpoint_attributes(sampling_, kernel));
   for (const perf_event_attr& attr : attributes_) {
     layouts_.push_back(RecordLayout::of(attr, static_cast<uint32_t>(layouts_.size())));
   }
@@ -48,7 +49,13 @@ bool EventSet::filter_for_waiters() {
   return is_filtered_;
 }
 
+void EventSet::set_watched_functions(std::span<const RuntimeAddress> functions) {
+  for (size_t index = 0; index < 2; ++index)
+    attributes_[copying_layout() + 1 + index].bp_addr = functions[index].value;
+}
+
 EventSet::Kind EventSet::kind_of(uint32_t layout) const {
+  if (layout > copying_layout()) return kWatchedCalls;
   if (layout == walker_layout() + 1) return kSwitchRecords;
   if (layout >= side_band_layout()) return layout == side_band_layout() ? kSideBand : kWalkerOutput;
   if (layout == sampling_.off_cpu_event() + 2) return kWakersAnywhere;
@@ -88,6 +95,7 @@ Result<void> EventSet::renew_cpu(int cpu, const std::function<Result<void>(bool)
 bool EventSet::runs_on_cpu(uint32_t layout, int cpu) const {
   if (layout == sampling_.off_cpu_event() && sampling_.wall && walker_ != nullptr)
     return walker_->switch_program() >= 0;
+  if (layout == copying_layout()) return sampling_.wall;
   if (layout >= sampling_.events.size()) return true;
   const std::vector<int>& cpus = sampling_.events[layout].cpus;
   return cpus.empty() || std::find(cpus.begin(), cpus.end(), cpu) != cpus.end();
@@ -117,10 +125,10 @@ Result<void> EventSet::add(unsigned kinds, Scope scope) {
 
 Result<EventSet::OpenEvent> EventSet::open_one(uint32_t layout, Scope scope, size_t cpu_index, int leader) {
   const bool is_side_band = layout == side_band_layout();
-  const host::EventSpec spec =
-      layout < sampling_.events.size()
-          ? sampling_.events[layout]
-          : host::EventSpec{"software", PERF_TYPE_SOFTWARE, attributes_[layout].config};
+  const host::EventSpec spec = layout < sampling_.events.size()
+                                   ? sampling_.events[layout]
+                                   : host::EventSpec{layout > copying_layout() ? "AllocTracer" : "software",
+                                                     attributes_[layout].type, attributes_[layout].config};
   const int cpu = cpus_[cpu_index];
   perf_event_attr attr = attributes_[layout];
   attr.inherit = scope.is_task();
@@ -129,6 +137,9 @@ Result<EventSet::OpenEvent> EventSet::open_one(uint32_t layout, Scope scope, siz
   auto event = open_core_event(attr, spec.is_for_any_core() ? host::core_type_of(cpu, core_types_) : nullptr,
                                scope, cpu, leader);
   if (!event) return Failure(explain_open_failure(event.error(), spec, scope));
+
+  if (!spec.filter.empty() && ioctl(event->get(), PERF_EVENT_IOC_SET_FILTER, spec.filter.c_str()) != 0)
+    return fail_errno("the event '{}' takes no filter", spec.name);
 
   const int ring = is_side_band ? rings_.side_band_ring(cpu_index) : rings_.sample_ring(cpu_index);
   uint64_t id = 0;

@@ -38,10 +38,13 @@ class EventSet {
     kWalkerOutput = 8,
     kSwitchRecords = 16,
     kWakersAnywhere = 32,
+    kWatchedCalls = 64,
   };
   // Opens the events of these kinds on each CPU, or on failure none. Error::code is the errno. They sample at
   // once if start_sampling() has been called.
   Result<void> add(unsigned kinds, Scope scope);
+  // For the events of kWatchedCalls that are added from now on.
+  void set_watched_functions(std::span<const RuntimeAddress> functions);
   // For a CPU that has come online: closes what the kernel has turned off, and calls `cover`, whose calls of
   // add() go to that CPU alone. `is_new` says that it has had no events yet, not even those that follow
   // tasks.
@@ -64,6 +67,7 @@ class EventSet {
   bool is_from_walker(const RecordLayout& layout) const {
     return layout.event == walker_layout() || layout.event == copying_layout();
   }
+  bool is_of_watched_calls(const RecordLayout& layout) const { return layout.event > copying_layout(); }
   bool is_of_wakers(const RecordLayout& layout) const {
     return layout.event > sampling_.off_cpu_event() && layout.event < side_band_layout();
   }

@@ -75,7 +75,8 @@ class HeldReads::Reader {
   // False if the sample has none.
   bool find_registers(Bytes bytes, uint64_t event_id, arch::Registers& registers) const {
     const std::optional<RecordLayout> layout = owner_.events_.copy_layout_of(event_id);
-    if (!layout || (layout->sample_type & PERF_SAMPLE_REGS_USER) == 0) return false;
+    constexpr uint64_t kNeeded = PERF_SAMPLE_REGS_USER | PERF_SAMPLE_CALLCHAIN;
+    if (!layout || (layout->sample_type & kNeeded) != kNeeded) return false;
     // The header, ID, IP, TID, time and CPU; perhaps the period; then the call chain.
     ByteReader reader(bytes);
     reader.skip((layout->sample_type & PERF_SAMPLE_PERIOD) != 0 ? 56 : 48);

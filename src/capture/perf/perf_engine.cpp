@@ -63,6 +63,13 @@ Result<void> settle_sampling(Sampling& sampling, const KernelFeatures& kernel, c
   return settle_rate(sampling, warn);
 }
 
+void weigh_in_bytes(const host::EventSpec& event, events::Sample& sample) {
+  if (event.bytes == host::EventSpec::Bytes::pages) sample.period *= static_cast<uint64_t>(getpagesize());
+  if (event.bytes == host::EventSpec::Bytes::second_argument)
+    sample.period =
+        sample.arch != nullptr ? arch::system_call_arguments(*sample.arch, *sample.registers)[1] : 0;
+}
+
 // It is a Sink to see the events on their way from the decoder to the pipeline.
 class PerfEngine final : public Engine, private events::Sink {
  public:
@@ -105,12 +112,16 @@ class PerfEngine final : public Engine, private events::Sink {
                        !leaves_samples);
   }
   ChainSink& chains() override { return chains_; }
+  Result<void> watch_calls(int32_t pid, std::span<const RuntimeAddress> functions) override {
+    events_.set_watched_functions(functions);
+    return coverage_.add_to_threads(pid, EventSet::kWatchedCalls);
+  }
 
   void start_sampling() override {
     cgroup_time_at_start_ = coverage_.cgroup_cpu_time();
-    const uint64_t time = now_ns();
+    started_at_ = now_ns();
     events_.start_sampling();
-    if (sampling_.off_cpu) waits_.start(coverage_.present_processes(), time, before_exec_);
+    if (sampling_.off_cpu) waits_.start(coverage_.present_processes(), started_at_, before_exec_);
   }
 
   void drain(events::Sink& sink) override {
@@ -246,6 +257,14 @@ class PerfEngine final : public Engine, private events::Sink {
       if (waits_.read_waker(decoder_.raw_data(), sample)) send_part_of_wait(sample);
       return;
     }
+    if (events_.is_of_watched_calls(*layout)) {
+      sample.is_watched_call = true;
+      if (sample.time > started_at_ &&
+          duplicates_.accepts(sample.tid, record_->cpu_index, layout->event, event_id))
+        sink_->on_sample(sample);
+      return;
+    }
+    if (sample.event < sampling_.events.size()) weigh_in_bytes(sampling_.events[sample.event], sample);
     // A duplicate event counts too, so its samples are set against the count.
     if (sample.event == events_.clock_event()) ++clock_samples_;
     sample.begins_wait = sample.event == sampling_.off_cpu_event();
@@ -316,6 +335,7 @@ class PerfEngine final : public Engine, private events::Sink {
   std::optional<uint64_t> cgroup_time_at_start_;
   uint64_t missed_ns_ = 0;              // on CPUs without events
   uint64_t gap_ended_at_ = UINT64_MAX;  // when such a CPU got them, until the records reach that time
+  uint64_t started_at_ = UINT64_MAX;
   uint64_t clock_samples_ = 0;
   events::Loss lost_;
   std::optional<CpuTime> final_cpu_time_;

@@ -105,6 +105,9 @@ Result<void> export_jsonl(const profile::Profile& profile, const ExportOptions& 
   };
   const auto write_details = [&](const profile::SampleDetails& details) {
     if (details.wait) return write_wait(*details.wait, details);
+    if (details.block)
+      out.print(R"(,"size":{},"type":{})", details.block->size,
+                json_string_or_null(profile.strings[details.block->type]));
     if (details.attribute_count > 0)
       out.print(R"(,"attributes":{{{}}})", attribute_members(profile, details));
     if (details.second_stack == profile::kNone && details.second_thread == profile::kNone) return;

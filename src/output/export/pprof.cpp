@@ -3,6 +3,8 @@
 
 #include "output/export/exports.h"
 #include "output/export/pprof_builder.h"
+#include "output/exported_code.h"
+#include "query/heap.h"
 #include "query/tally.h"
 #include "query/wall_window.h"
 
@@ -14,14 +16,28 @@ void add_pprof_metric(PprofBuilder& pprof, const profile::Profile& profile,
                       const std::vector<query::Metric>& all, size_t index, query::Weighting weighting) {
   const query::Metric& metric = all[index];
   const bool is_only = all.size() == 1;
-  const std::string type = is_only && is_cpu_time(metric.name) ? "cpu" : metric.name;
+  const std::string heap_type(heap_type_of(metric.name));
+  const std::string type = !heap_type.empty()                    ? heap_type + "_space"
+                           : is_only && is_cpu_time(metric.name) ? "cpu"
+                                                                 : metric.name;
   const std::string_view unit = query::name_of(metric.unit);
-  const std::string count_type = is_only ? "samples" : metric.name + "_samples";
+  const std::string count_type = !heap_type.empty() ? heap_type + "_objects"
+                                 : is_only          ? "samples"
+                                                    : metric.name + "_samples";
   pprof.add_sample_type(count_type, "count");
   pprof.add_sample_type(type, unit);
-  if (index == 0) {
+  // A filter leaves other events with no samples.
+  if (&metric == &*std::ranges::max_element(
+                     all, {}, [](const query::Metric& each) { return each.amount.samples > 0; })) {
     pprof.set_default_type(weighting == query::Weighting::samples ? count_type : type);
     pprof.set_period(type, unit, metric.amount.weight / std::max<uint64_t>(metric.amount.samples, 1));
+  }
+  absl::flat_hash_map<std::pair<uint64_t, profile::StackId>, double> objects;
+  for (const profile::Sample& sample :
+       heap_type.empty() ? std::span<const profile::Sample>() : profile.samples) {
+    const profile::Block* block = query::block_of(profile, sample);
+    if (block != nullptr && std::ranges::binary_search(metric.events, sample.event))
+      objects[{sample.thread, sample.stack}] += block->count;
   }
   std::vector<uint64_t> values(all.size() * 2);
   for (const query::Bucket& bucket :
@@ -43,7 +59,8 @@ void add_pprof_metric(PprofBuilder& pprof, const profile::Profile& profile,
       labels.emplace_back(label.key, label.value);
     }
     for (const auto& [stack, amount] : bucket.stacks) {
-      values[index * 2] = amount.samples;
+      values[index * 2] =
+          heap_type.empty() ? amount.samples : query::whole_count(objects[{bucket.key, stack}]);
       values[index * 2 + 1] = amount.weight;
       pprof.add_sample(stack, values, labels);
     }

@@ -23,6 +23,7 @@ struct ViewOptions {
   // For a differential view; it must have been made of the same profile.
   const query::Comparison* comparison = nullptr;
   query::IdleThreads idle;
+  std::vector<std::pair<uint64_t, uint64_t>> resident_sizes;  // times and bytes
 };
 
 Result<void> write_view(const profile::Profile& profile, const query::Symbols& symbols,

@@ -11,6 +11,7 @@
 #include "output/html/view_tree.h"
 #include "output/interner.h"
 #include "output/report/diff.h"
+#include "query/heap.h"
 #include "query/wait_labels.h"
 #include "query/waits.h"
 
@@ -56,10 +57,9 @@ class ViewEncoder {
       put(tree_.nodes[node - 1].depth + 1 - tree_.nodes[node].depth);
     for (const FlameTree::Node& node : std::span(tree_.nodes).subspan(1))
       put(uint64_t{functions_(node.function)} * 2 + (node.inlined ? 1 : 0));
-    uint64_t begin_ns = profile::kForever;
     for (const profile::Recording& recording : profile_.recordings)
-      begin_ns = std::min(begin_ns, recording.begin_ns);
-    for (const ViewTrack& track : tracks_) encode_samples(track, begin_ns);
+      begin_ns_ = std::min(begin_ns_, recording.begin_ns);
+    for (const ViewTrack& track : tracks_) encode_samples(track);
     for (const auto& [node, line] : leaves_.values()) put(node);
     for (const auto& [node, line] : leaves_.values()) put(line);
     return std::move(columns_);
@@ -82,6 +82,10 @@ class ViewEncoder {
     json.end_array();
     write_tracks(json);
     write_states(json);
+    json.key("resident").begin_array();
+    for (const auto& [time_ns, bytes] : options_.resident_sizes)
+      json.begin_array().number(microseconds_of(time_ns)).number(bytes).end_array();
+    json.end_array();
     write_functions(json);
     write_lines(json);
     if (comparison_ != nullptr) write_comparison(json);
@@ -127,11 +131,10 @@ class ViewEncoder {
     return leaf = leaves_({node, line});
   }
 
-  void encode_samples(const ViewTrack& track, uint64_t begin_ns) {
+  void encode_samples(const ViewTrack& track) {
     uint64_t time = 0;
     for (const profile::Sample* sample : track.samples) {
-      // A part of a series, or a window, may begin long after time 0.
-      const uint64_t next = (sample->time_ns - std::min(sample->time_ns, begin_ns)) / 1000;
+      const uint64_t next = microseconds_of(sample->time_ns);
       put(next - std::exchange(time, next));
     }
     uint64_t last_period = 0;
@@ -141,9 +144,30 @@ class ViewEncoder {
       last_period = period;
     }
     for (const profile::Sample* sample : track.samples) put(leaf_of(*sample));
+    if (has_ends(track)) encode_ends(track);
     if (!has_states(track)) return;
     for (const profile::Sample* sample : track.samples) put(state_of(*sample));
     for (const profile::Sample* sample : track.samples) put(queued_ns(*sample) / 1000);
+  }
+
+  // A part of a series, or a window, may begin long after time 0.
+  uint64_t microseconds_of(uint64_t time_ns) const { return (time_ns - std::min(time_ns, begin_ns_)) / 1000; }
+
+  bool has_ends(const ViewTrack& track) const {
+    return comparison_ == nullptr && metrics_.metrics[track.metric].name == query::kLiveEvent;
+  }
+
+  // 0 for a block that stays; else twice its life plus one, and one more if it was freed and not just lost.
+  void encode_ends(const ViewTrack& track) {
+    for (const profile::Sample* sample : track.samples) {
+      const profile::Block* block = query::block_of(profile_, *sample);
+      const bool stays = block == nullptr || block->gone_ns == profile::kForever;
+      put(stays ? 0
+                : (microseconds_of(std::max(block->gone_ns, sample->time_ns)) -
+                   microseconds_of(sample->time_ns)) *
+                          2 +
+                      (block->freed_ns == profile::kForever ? 1 : 2));
+    }
   }
 
   bool has_states(const ViewTrack& track) const {
@@ -194,6 +218,7 @@ class ViewEncoder {
       json.key("thread").number(thread_number(track.thread)).key("hasStates").boolean(has_states(track));
       json.key("processName").text(printable(process.name)).key("tid").number(thread.tid);
       json.key("name").text(printable(thread.name.empty() ? thread.comm : thread.name));
+      json.key("hasEnds").boolean(has_ends(track));
       json.key("isAfter").boolean(
           comparison_ == nullptr ||
           comparison_->runs[comparison_->run_of_recording[process.recording]].is_after);
@@ -272,6 +297,7 @@ class ViewEncoder {
   Interner<std::string_view> files_;
   Interner<ViewLine> lines_;
   Interner<std::pair<uint32_t, uint32_t>> leaves_;
+  uint64_t begin_ns_ = profile::kForever;
   std::string columns_;
 };
 

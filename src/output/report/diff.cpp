@@ -31,7 +31,7 @@ std::string format_interval(const Comparison& comparison, const Estimate& estima
 std::string_view verdict_on(const Comparison& comparison, const Estimate& estimate) {
   if (!estimate.is_significant()) return "~";
   if (comparison.metric.is_time()) return estimate.change() > 0 ? "slower" : "faster";
-  return estimate.change() > 0 ? "more" : "fewer";
+  return estimate.change() > 0 ? "more" : comparison.metric.unit == profile::Unit::bytes ? "less" : "fewer";
 }
 
 std::string describe_side(const Comparison& comparison, bool after) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "query/commands.h"
+#include "query/heap.h"
 #include "query/waits.h"
 
 namespace locus::output {
@@ -33,6 +34,8 @@ std::vector<Field> fields_of_key(query::Key key) {
       return {host};
     case query::Key::label:
       return {label};
+    case query::Key::type:
+      return {type};
     case query::Key::wait:
       return {wait};
     case query::Key::lock:
@@ -66,6 +69,8 @@ std::string task_value(Field field, const query::Grouping& grouping, const query
       return thread.comm;
     case Field::cpu:
       return task.cpu == profile::kNone ? "" : std::to_string(task.cpu);
+    case Field::type:
+      return std::string(query::type_of(profile, *task.example));
     case Field::wait:
       return std::string(grouping.wait_labels().reason(*task.example));
     case Field::lock:
@@ -109,10 +114,10 @@ std::string frame_value(Field field, const query::Grouping& grouping, const quer
 }  // namespace
 
 std::string_view name_of(Field field) {
-  constexpr std::array<std::string_view, 21> kNames = {
-      "host",        "label",  "container", "pid",  "process", "command", "tid",
-      "thread_name", "comm",   "cpu",       "wait", "object",  "lock",    "waker",
-      "image",       "offset", "vma",       "file", "line",    "kind",    "function"};
+  constexpr std::array<std::string_view, 22> kNames = {
+      "host",   "label", "container", "pid",  "process", "command", "tid",   "thread_name",
+      "comm",   "cpu",   "type",      "wait", "object",  "lock",    "waker", "image",
+      "offset", "vma",   "file",      "line", "kind",    "function"};
   return kNames[static_cast<size_t>(field)];
 }
 

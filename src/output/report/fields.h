@@ -16,6 +16,7 @@ enum class Field : uint8_t {
   thread_name,
   comm,
   cpu,
+  type,
   wait,
   object,
   lock,

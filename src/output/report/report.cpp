@@ -49,6 +49,7 @@ Result<Report> make_report(query::Grouping& grouping, const ReportOptions& optio
                                                 : query::caller_rows(grouping, section.metric, callees);
     if (options.view == View::flat && section.metric.is_interval)
       section.waits = query::describe_row_waits(grouping, section.metric);
+    section.blocks = query::describe_row_blocks(grouping, section.metric);
     any_row = any_row || !section.rows.empty();
     apply_limits(options, section);
   }

@@ -3,6 +3,7 @@
 
 #include "output/layout.h"
 #include "query/critical_path.h"
+#include "query/row_blocks.h"
 #include "query/row_waits.h"
 #include "query/rows.h"
 #include "query/summary.h"
@@ -29,6 +30,7 @@ struct Section {
   std::vector<query::Row> rows;
   uint64_t hidden_rows = 0;
   query::Amount hidden_self;
+  std::optional<query::RowBlocks> blocks;
   query::RowWaitsTable waits;  // of a flat report
 };
 
@@ -40,6 +42,7 @@ struct Report {
   // Of the threads that are not idle, before any wait was left out for the sake of a key.
   std::optional<query::WallShares> wall;
   std::vector<query::PathStep> critical_path;
+  bool asks_for_live_blocks = false;
 };
 
 Result<Report> make_report(query::Grouping& grouping, const ReportOptions& options,

@@ -38,6 +38,11 @@ std::vector<Datum> data_of(const Report& report, const std::vector<Field>& field
   add_amount(data, "total", row.total, metric);
   if (report.grouping.has_wait_key() && report.options.view == View::flat)
     add_wait_figures(data, query::waits_of_row(section.waits, row));
+  if (report.options.view == View::flat &&
+      std::ranges::any_of(report.sections, [](const Section& each) { return each.blocks.has_value(); })) {
+    data.push_back({"self_allocations", section.blocks ? std::to_string(section.blocks->of(row).count) : ""});
+    data.push_back({"self_error", section.blocks ? std::to_string(section.blocks->of(row).margin) : ""});
+  }
   if (report.options.spread) {
     add_spread(data, "self", row.self_spread);
     add_spread(data, "total", row.total_spread);
@@ -66,6 +71,11 @@ void write_report_json(const Report& report, Sink& out) {
         .number(section.metric.amount.samples)
         .key("weight")
         .number(section.metric.amount.weight);
+    if (section.blocks)
+      json.key("allocations")
+          .number(section.blocks->all.count)
+          .key("error")
+          .number(section.blocks->all.margin);
     json.key("hidden_rows").number(section.hidden_rows).key("rows").begin_array();
     for (const query::Row& row : section.rows) {
       json.begin_object();

@@ -23,7 +23,7 @@ struct Heading {
   Style style;
 };
 
-constexpr std::array<Heading, 15> kHeadings = {{
+constexpr std::array<Heading, 16> kHeadings = {{
     {Field::host, "Host", Style::text},
     {Field::label, "Labels", Style::text},
     {Field::container, "Container", Style::text},
@@ -32,6 +32,7 @@ constexpr std::array<Heading, 15> kHeadings = {{
     {Field::tid, "TID", Style::number},
     {Field::comm, "Name", Style::text},
     {Field::command, "Command", Style::text},
+    {Field::type, "Type", Style::text},
     {Field::wait, "Wait", Style::text},
     {Field::lock, "Lock", Style::text},
     {Field::waker, "Woken by", Style::chain},
@@ -70,6 +71,21 @@ std::vector<std::string> tree_leads(const std::vector<query::Row>& rows, size_t 
     leads.push_back(std::move(lead));
   }
   return leads;
+}
+
+// Nothing if it is too small to matter.
+std::string describe_error(const query::BlockEstimate& estimate, uint64_t bytes) {
+  return estimate.margin > bytes / 100 ? "± " + format_memory(estimate.margin) : "";
+}
+
+std::string describe_section(const Section& section) {
+  const query::Amount& amount = section.metric.amount;
+  const std::string title =
+      fmt::format("{}: {}", printable(section.metric.name), count_of(amount.samples, "sample", "samples"));
+  if (!section.blocks) return title;
+  const std::string error = describe_error(section.blocks->all, amount.weight);
+  return fmt::format("{} = {}{}{} in about {}", title, format_memory(amount.weight), error.empty() ? "" : " ",
+                     error, count_of(section.blocks->all.count, "block", "blocks"));
 }
 
 class SectionText {
@@ -114,7 +130,15 @@ class SectionText {
                   width);
   }
 
-  bool is_time() const { return section_.metric.is_time(); }
+  bool has_weights() const { return section_.metric.unit != profile::Unit::count; }
+  const char* weight_title() const {
+    constexpr std::array kByUnit = {"Events", "Time", "Bytes"};
+    return kByUnit[static_cast<size_t>(section_.metric.unit)];
+  }
+  // Its figures are of a row's own samples.
+  const query::RowBlocks* blocks() const {
+    return section_.blocks && (!report_.options.by_total || !has_totals()) ? &*section_.blocks : nullptr;
+  }
   bool counts_waits() const { return !is_tree() && report_.grouping.has_wait_key(); }
   bool has_lines() const { return report_.grouping.has(query::Key::line); }
   // Each row then says why its call waited, and in which line.
@@ -131,15 +155,14 @@ class SectionText {
   std::vector<const char*> figure_titles() const {
     std::vector<const char*> titles = {"Self", "Total", "Samples"};
     if (is_tree()) titles = {"Total", "Self"};
-    if (is_time()) titles.push_back("Time");
+    if (has_weights()) titles.push_back(weight_title());
     if (is_tree()) return titles;
-    constexpr std::array kWeightTitles = {"Events", "Time", "Bytes"};  // by unit
-    if (!has_totals())
-      titles = {"Share", "Samples", kWeightTitles[static_cast<size_t>(section_.metric.unit)]};
+    if (!has_totals()) titles = {"Share", "Samples", weight_title()};
     if (counts_waits()) {
       std::erase(titles, std::string_view("Samples"));
       titles.insert(titles.end(), {"Queued", "Count", "Median", "Longest"});
     }
+    if (blocks() != nullptr) titles.insert(titles.end(), {"Error", "Blocks"});
     if (report_.options.spread) titles.insert(titles.end(), {"Min", "Mean", "Max"});
     return titles;
   }
@@ -151,12 +174,18 @@ class SectionText {
     const std::string samples = with_commas(amount.samples);
     std::vector<std::string> cells = {self, percent(row.total), samples};
     if (is_tree()) cells = {percent(row.total), self};
-    if (is_time()) cells.push_back(amount.samples > 0 ? format_duration(amount.weight) : "");
+    if (has_weights())
+      cells.push_back(amount.samples > 0 ? format_weight(section_.metric, amount.weight) : "");
     if (is_tree()) return cells;
     if (!has_totals()) cells = {self, samples, format_weight(section_.metric, row.self.weight)};
     if (counts_waits()) {
       cells.erase(cells.begin() + (has_totals() ? 2 : 1));
       add_wait_figures(cells, query::waits_of_row(section_.waits, row));
+    }
+    if (blocks() != nullptr) {
+      const query::BlockEstimate own = blocks()->of(row);
+      cells.insert(cells.end(),
+                   {describe_error(own, row.self.weight), own.count > 0 ? with_commas(own.count) : ""});
     }
     if (!report_.options.spread) return cells;
     const query::Spread& spread = by_total ? row.total_spread : row.self_spread;
@@ -191,6 +220,7 @@ class SectionText {
         return value.empty() ? "+" + get(Field::offset) : value;
       case Field::line:
         return value.empty() ? "?" : fmt::format("{}:{}", base_name(get(Field::file)), value);
+      case Field::type:
       case Field::function:
         return value.empty() ? "[unknown]" : value;
       default:
@@ -234,6 +264,8 @@ void write_report_text(const Report& report, Sink& out) {
   if (report.wall) write_wall_shares(*report.wall, width, out);
   if (!report.critical_path.empty()) {
     write_critical_path(report, out);
+  } else if (report.sections.empty() && report.asks_for_live_blocks) {
+    out.write("\nNo sampled block is live. A leak of a few times the mean or less can go unseen.\n");
   } else if (report.sections.empty() && report.grouping.has(query::Key::lock)) {
     out.write("\nNo thread waited for a lock.\n");
   } else if (const uint64_t kept = query::count_samples(profile); kept != report.summary.samples) {
@@ -245,12 +277,7 @@ void write_report_text(const Report& report, Sink& out) {
   }
   for (const Section& section : report.sections) {
     out.write("\n");
-    if (report.summary.events.size() > 1) {
-      write_wrapped(out, "",
-                    fmt::format("{}: {}", printable(section.metric.name),
-                                count_of(section.metric.amount.samples, "sample", "samples")),
-                    width);
-    }
+    if (report.summary.events.size() > 1) write_wrapped(out, "", describe_section(section), width);
     if (report.options.view == View::callers) out.write("Each function is followed by its callers.\n");
     SectionText(report, section).write(out);
   }

@@ -29,7 +29,8 @@ profile::Counters counted_since(const profile::Counters& before, const profile::
           since(&Counters::unwound_in_kernel),
           since(&Counters::exited_tasks),
           since(&Counters::closed_programs),
-          since(&Counters::unread_scripts)};
+          since(&Counters::unread_scripts),
+          since(&Counters::lost_frees)};
 }
 
 }  // namespace

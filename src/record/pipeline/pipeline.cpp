@@ -30,6 +30,7 @@ class WritingPipeline final : public Pipeline {
         stacks_(processes_, mapper_, kernel, rows_, options_),
         waits_(processes_, rows_, options_.wall, [this](const profile::Sample& wait) { count(wait); }) {
     parts_.switch_to(writer, {}, make_embedder());
+    if (options_.heap) heap_.emplace(*options_.heap, processes_, rows_, noter());
   }
   // Its work may still refer to our members.
   ~WritingPipeline() override { naming_.finish(); }
@@ -45,13 +46,115 @@ class WritingPipeline final : public Pipeline {
       if (options_.sees_other_namespaces) ++tally_.counters.outside;
       return;
     }
+    if (!sample.allocation && !sample.is_watched_call) return place(sample);
+    if (const auto weighed = heap_ ? heap_->admit(sample) : std::nullopt) place(*weighed);
+  }
+
+  void on_resume(const events::Resume& resume) override {
+    rotate_if_due(resume.time);
+    waits_.end(resume);
+  }
+
+  void on_map(const events::Map& map) override {
+    if (admits(map)) processes_.on_map(map);
+  }
+  void on_fork(const events::Fork& fork) override {
+    if (admits(fork)) processes_.on_fork(fork);
+  }
+  void on_exec(const events::Exec& exec) override {
+    poll_quickly_until(exec.time + kQuickPollingForRules);
+    if (!admits(exec)) return;
+    processes_.on_exec(exec);
+    if (heap_) heap_->on_exec(exec);
+  }
+  void on_rename(const events::Rename& rename) override {
+    if (admits(rename)) processes_.on_rename(rename);
+  }
+  void on_exit(const events::Exit& exit) override {
+    if (admits(exit)) {
+      processes_.on_exit(exit);
+      ++tally_.counters.exited_tasks;
+      const TrackedProcess* process = heap_ ? processes_.find(exit.pid) : nullptr;
+      if (heap_ && (process == nullptr || process->ended_at)) heap_->on_program_ended(exit.pid);
+    }
+    waits_.end(exit);
+  }
+  void on_release(const events::Release& release) override {
+    if (admits(release) && heap_) heap_->on_release(release);
+  }
+  void on_heap_watched(const events::HeapWatched& watched) override {
+    if (admits(watched) && heap_) heap_->on_watched(watched);
+  }
+  void on_kernel_code(const events::KernelCode& code) override { kernel_.on_kernel_code(code); }
+
+  void on_loss(const events::Loss& loss) override {
+    tally_.counters.lost += loss.samples;
+    tally_.counters.lost_records += loss.other_records;
+    tally_.counters.throttles += loss.throttles;
+    tally_.counters.lost_frees += loss.frees;
+    if (loss.frees > 0)
+      note(
+          "some frees were lost while the recorder stood still, and look like leaks in live and peak\n'locus "
+          "info' has their number");
+    tally_.counters.closed_programs += loss.programs;
+    if (loss.other_records > 0 || loss.suspected) mapper_.on_records_lost();
+  }
+
+  void note(const std::string& message) override { parts_.note(message); }
+
+  profile::Counters& counters() override { return tally_.counters; }
+  Tally tally() const override { return tally_; }
+  std::vector<int32_t> running_processes() const override { return processes_.pids(); }
+  bool wants_samples_soon(uint64_t time) const override { return time < quick_polling_until_; }
+
+  bool wants_samples_at_once(uint64_t time) const override { return time < new_code_until_; }
+  bool is_busy() const override { return stacks_.has_rules_to_load() || processes_.has_names_to_read(); }
+
+  void advance(uint64_t time) override {
+    stacks_.load_rules_ahead();
+    rotate_if_due(time);
+    if (heap_) heap_->measure_resident_sizes(time);
+    processes_.read_names();
+    if (!processes_.needs_earlier_part()) parts_.finish_earlier();
+  }
+
+  Result<void> flush() override {
+    // While nothing happens there are no events to move the time on, but files must still be let go.
+    const uint64_t time =
+        options_.tracking.live ? std::max(latest_time_, now_ns() - kSecond / 10) : latest_time_;
+    processes_.forget_ended(options_.tracking.live && latest_time_ != time_at_last_flush_ ? latest_time_
+                                                                                          : time);
+    time_at_last_flush_ = latest_time_;
+    processes_.refresh(time);
+    images_.release_idle(time, rows_.part());
+    waits_.store_open();
+    return parts_.flush(counters_until_now());
+  }
+
+  Result<void> finish() override {
+    waits_.store_until(tally_.counters.duration_ns);
+    if (heap_) heap_->finish();
+    processes_.finish();
+    naming_.finish();
+    return parts_.finish(counters_until_now());
+  }
+
+ private:
+  Warn noter() {
+    return [this](const std::string& message) { note(message); };
+  }
+
+  void place(const events::Sample& sample) {
     TrackedProcess& process = processes_.on_sample(sample);
     TrackedThread& thread = processes_.thread_of(process, sample.tid);
     if (process.id == profile::kNone && options_.tracking.launched_pid != 0) add_ancestors(process);
 
     std::vector<KeptFrame> kept;
-    const StackEnd end =
-        stacks_.build(sample, process, sample.begins_wait && options_.series ? &kept : nullptr);
+    const StackEnd end = stacks_.build(
+        sample, process,
+        (sample.begins_wait || (sample.allocation && sample.allocation->address != 0)) && options_.series
+            ? &kept
+            : nullptr);
     if (end == StackEnd::truncated) poll_quickly_until(sample.time + kQuickPollingForRules);
     if (stacks_.lacks_script_frames()) ++tally_.counters.unread_scripts;
     if (process.script && process.script->reader().is_meeting_new_code())
@@ -74,89 +177,14 @@ class WritingPipeline final : public Pipeline {
                                  .cut = stacks_.cut_cause()};
     if (sample.woken_tid != 0) return waits_.on_waker(sample, placed);
     if (options_.embed) embed(sample, process);
+    if (heap_ && sample.allocation)
+      return store(heap_->on_allocation(sample, placed, process, std::move(kept)));
     if (sample.chain_is_complete) ++tally_.counters.unwound_in_kernel;
     if (sample.ended_wait) return waits_.on_ended(sample, placed, process);
     waits_.on_running(sample);
     if (!sample.begins_wait) return store(placed);
     // A task's last switch has no return.
     if (!thread.ended && sample.tid > 0) waits_.begin(sample, placed, process, std::move(kept));
-  }
-
-  void on_resume(const events::Resume& resume) override {
-    rotate_if_due(resume.time);
-    waits_.end(resume);
-  }
-
-  void on_map(const events::Map& map) override {
-    if (admits(map)) processes_.on_map(map);
-  }
-  void on_fork(const events::Fork& fork) override {
-    if (admits(fork)) processes_.on_fork(fork);
-  }
-  void on_exec(const events::Exec& exec) override {
-    poll_quickly_until(exec.time + kQuickPollingForRules);
-    if (admits(exec)) processes_.on_exec(exec);
-  }
-  void on_rename(const events::Rename& rename) override {
-    if (admits(rename)) processes_.on_rename(rename);
-  }
-  void on_exit(const events::Exit& exit) override {
-    if (admits(exit)) {
-      processes_.on_exit(exit);
-      ++tally_.counters.exited_tasks;
-    }
-    waits_.end(exit);
-  }
-  void on_kernel_code(const events::KernelCode& code) override { kernel_.on_kernel_code(code); }
-
-  void on_loss(const events::Loss& loss) override {
-    tally_.counters.lost += loss.samples;
-    tally_.counters.lost_records += loss.other_records;
-    tally_.counters.throttles += loss.throttles;
-    tally_.counters.closed_programs += loss.programs;
-    if (loss.other_records > 0 || loss.suspected) mapper_.on_records_lost();
-  }
-
-  void note(const std::string& message) override { parts_.note(message); }
-
-  profile::Counters& counters() override { return tally_.counters; }
-  Tally tally() const override { return tally_; }
-  std::vector<int32_t> running_processes() const override { return processes_.pids(); }
-  bool wants_samples_soon(uint64_t time) const override { return time < quick_polling_until_; }
-
-  bool wants_samples_at_once(uint64_t time) const override { return time < new_code_until_; }
-  bool is_busy() const override { return stacks_.has_rules_to_load() || processes_.has_names_to_read(); }
-
-  void advance(uint64_t time) override {
-    stacks_.load_rules_ahead();
-    rotate_if_due(time);
-    processes_.read_names();
-    if (!processes_.needs_earlier_part()) parts_.finish_earlier();
-  }
-
-  Result<void> flush() override {
-    // While nothing happens there are no events to move the time on, but files must still be let go.
-    const uint64_t time =
-        options_.tracking.live ? std::max(latest_time_, now_ns() - kSecond / 10) : latest_time_;
-    processes_.forget_ended(options_.tracking.live && latest_time_ != time_at_last_flush_ ? latest_time_
-                                                                                          : time);
-    time_at_last_flush_ = latest_time_;
-    processes_.refresh(time);
-    images_.release_idle(time, rows_.part());
-    waits_.store_open();
-    return parts_.flush(counters_until_now());
-  }
-
-  Result<void> finish() override {
-    waits_.store_until(tally_.counters.duration_ns);
-    processes_.finish();
-    naming_.finish();
-    return parts_.finish(counters_until_now());
-  }
-
- private:
-  Warn noter() {
-    return [this](const std::string& message) { note(message); };
   }
 
   // Also moves the time on.
@@ -212,6 +240,7 @@ class WritingPipeline final : public Pipeline {
     rows_.begin_part(*writer);
     parts_.switch_to(*writer, so_far, make_embedder());
     waits_.carry_over(boundary);
+    if (heap_) heap_->carry_over(boundary);
   }
 
   std::unique_ptr<Embedder> make_embedder() {
@@ -238,6 +267,7 @@ class WritingPipeline final : public Pipeline {
   ProcessTable processes_;
   StackBuilder stacks_;
   WaitTracker waits_;
+  std::optional<HeapTracker> heap_;
   Tally tally_;
   uint64_t quick_polling_until_ = options_.start_time + kQuickPollingForRules;
   uint64_t new_code_until_ = 0;

@@ -8,6 +8,7 @@
 #include "events/events.h"
 #include "process/image_source.h"
 #include "profile/writer.h"
+#include "record/pipeline/heap_tracker.h"
 #include "record/tracking/kernel_space.h"
 #include "record/tracking/options.h"
 
@@ -29,6 +30,7 @@ struct PipelineOptions {
   bool embed = false;
   // Store the addresses that threads wait on.
   bool wall = false;
+  std::optional<HeapOptions> heap;
   // For a recording that rotates: where the files after the first come from.
   FileSeries* series = nullptr;
   // An engine that unwinds stacks itself, or null.

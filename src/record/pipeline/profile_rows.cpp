@@ -58,6 +58,16 @@ profile::LocationId ProfileRows::location(const KeptFrame& frame) {
   return id;
 }
 
+profile::StackId ProfileRows::stack(std::span<const KeptFrame> frames) {
+  std::vector<profile::LocationId> locations;
+  locations.reserve(frames.size());
+  for (const KeptFrame& frame : frames) {
+    locations.push_back(location(frame));
+    if (frame.is_dispatch) mark_as_dispatch(locations.back());
+  }
+  return writer_->intern_stack(locations);
+}
+
 void ProfileRows::mark_as_dispatch(profile::LocationId location) {
   if (dispatch_.insert(location).second) writer_->mark_as_dispatch(location);
 }

@@ -42,6 +42,7 @@ class ProfileRows final : public TrackingObserver {
   // For an address in no image.
   profile::LocationId unplaced(RuntimeAddress address, bool is_return_address, profile::FrameKind kind);
   profile::LocationId location(const KeptFrame& frame);
+  profile::StackId stack(std::span<const KeptFrame> frames);
   void mark_as_dispatch(profile::LocationId location);
 
   // The image of a language's frames that have no code of their own. Their offsets only tell them apart.

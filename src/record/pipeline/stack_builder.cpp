@@ -22,6 +22,7 @@ StackEnd StackBuilder::build(const events::Sample& sample, TrackedProcess& proce
   if (sample.in_kernel || !sample.kernel_chain.empty()) add_kernel_frames(kept);
   StackEnd end = find_user_frames();
   for (int round = 0; round < kMaxNewMappings && add_missing_mapping(); ++round) end = find_user_frames();
+  if (sample.allocation && !sample.is_watched_call) drop_frames_of_leaf_image();
   script_.unread_after.reset();
   script_places_.clear();
   if (process.script && !frames_.empty() && end != StackEnd::not_unwound) {
@@ -32,6 +33,16 @@ StackEnd StackBuilder::build(const events::Sample& sample, TrackedProcess& proce
   }
   forget_walk();
   return end;
+}
+
+// Those of the preloaded library, which are no part of the program.
+void StackBuilder::drop_frames_of_leaf_image() {
+  const auto image_of = [](const unwind::Frame& frame) {
+    return frame.handle != nullptr ? static_cast<const WalkedCode*>(frame.handle)->image.get() : nullptr;
+  };
+  const auto first = std::ranges::find_if(
+      frames_, [&](const unwind::Frame& frame) { return image_of(frame) != image_of(frames_[0]); });
+  if (first != frames_.end()) frames_.erase(frames_.begin(), first);
 }
 
 void StackBuilder::build_kernel_part(const events::Sample& sample) {
@@ -165,7 +176,8 @@ StackEnd StackBuilder::find_user_frames() {
     if (live_ && cut_cause_ == CutCause::unreadable_page) touch_stack();
     // Sparse samples never repay compiling rules, unless a copy of the stack is too short.
     const bool needs_copy = process_->script && process_->script->needs_stack_copy();
-    if (rules_ != nullptr && !needs_copy && (!is_sparse_ || end == StackEnd::truncated)) offer_rules(end);
+    if (rules_ != nullptr && !needs_copy && !sample.allocation && (!is_sparse_ || end == StackEnd::truncated))
+      offer_rules(end);
     use_precise_leaf();
     return end;
   }

@@ -67,6 +67,7 @@ class StackBuilder final : private unwind::Target {
   void add_kernel_frames(std::vector<KeptFrame>* kept);
   StackEnd find_user_frames();
   void use_precise_leaf();
+  void drop_frames_of_leaf_image();
   void add_user_frame(const unwind::Frame& frame, std::vector<KeptFrame>* kept);
   void read_script_frames(StackEnd end);
   void merge_script_frames(std::vector<KeptFrame>* kept);

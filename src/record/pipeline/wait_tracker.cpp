@@ -149,14 +149,8 @@ void WaitTracker::carry_over(uint64_t boundary) {
 bool WaitTracker::carry_over(int32_t tid, Wait& wait, uint64_t boundary) {
   TrackedProcess* process = processes_.find(wait.pid);
   if (process == nullptr) return false;
-  std::vector<profile::LocationId> locations;
-  locations.reserve(wait.frames.size());
-  for (const KeptFrame& frame : wait.frames) {
-    locations.push_back(rows_.location(frame));
-    if (frame.is_dispatch) rows_.mark_as_dispatch(locations.back());
-  }
   wait.sample.time_ns = boundary;
-  wait.sample.stack = rows_.writer().intern_stack(locations);
+  wait.sample.stack = rows_.stack(wait.frames);
   wait.sample.thread = rows_.thread(*process, tid, processes_.thread_of(*process, tid));
   return true;
 }

@@ -93,6 +93,17 @@ std::string_view GeneratedCode::thread_name(const events::Sample& sample) {
   return {};
 }
 
+bool GeneratedCode::counts_allocations() const {
+  return std::ranges::any_of(runtimes_, &runtime::Runtime::counts_allocations);
+}
+
+std::optional<runtime::AllocatedObject> GeneratedCode::read_allocation(const events::Sample& sample) {
+  for (const auto& runtime : runtimes_) {
+    if (auto object = runtime->read_allocation(sample)) return object;
+  }
+  return std::nullopt;
+}
+
 profile::LocationId GeneratedCode::location(const unwind::Frame& frame, profile::ImageId image,
                                             FileOffset offset) {
   const auto [entry, is_new] =

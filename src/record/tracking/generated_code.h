@@ -30,6 +30,8 @@ class GeneratedCode {
   // For code that no runtime can leave. Null for an import, whose process is gone.
   unwind::GeneratedRules* rules() { return rules_ ? &*rules_ : nullptr; }
   std::string_view thread_name(const events::Sample& sample);
+  bool counts_allocations() const;
+  std::optional<runtime::AllocatedObject> read_allocation(const events::Sample& sample);
 
   profile::LocationId location(const unwind::Frame& frame, profile::ImageId image, FileOffset offset);
   struct Function {

@@ -28,6 +28,7 @@ struct UserImage : CodeImage {
   bool lacks_credentials = false;
   // Set if it stands in for a file on FUSE that may yet come.
   std::optional<AwaitedFile> awaited;
+  std::optional<bool> has_allocator;  // once it has been searched for one
   uint64_t last_used = 0;
   // When it was last found not to be overwritten.
   uint64_t intact_at = 0;

@@ -7,6 +7,7 @@
 
 #include "base/root_dir.h"
 #include "capture/chain_sink.h"
+#include "capture/engine.h"
 
 namespace locus::record {
 
@@ -22,6 +23,8 @@ struct TrackingOptions {
   bool is_sparse = false;
   // Null if samples have no stack to merge script frames into.
   capture::ChainSink* chains = nullptr;
+  // Set if the allocations of runtimes are wanted.
+  capture::Engine* watcher_of_calls = nullptr;
 };
 
 }  // namespace locus::record

@@ -300,6 +300,10 @@ GeneratedCode& ProcessTable::generated_code(TrackedProcess& process, int32_t tid
       if (!process.script) chains->follow(process.description.pid, walker);
     };
   }
+  if (capture::Engine* engine = options_.watcher_of_calls)
+    context.watch_allocations = [engine, pid = description.pid](auto functions) {
+      return engine->watch_calls(pid, functions);
+    };
   process.generated = std::make_unique<GeneratedCode>(context, process.inheritance, observer_.writer());
   Mapper::replay_files(process);
   return *process.generated;

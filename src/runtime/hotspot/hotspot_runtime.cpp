@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "process/proc_fs.h"
+#include "runtime/hotspot/allocations.h"
 #include "runtime/hotspot/jvm_reader.h"
 #include "runtime/registry.h"
 
@@ -22,7 +23,11 @@ std::optional<hotspot::KernelThread> find_kernel_thread(int32_t tid) {
 class HotspotRuntime final : public Runtime {
  public:
   explicit HotspotRuntime(const ProcessContext& context)
-      : live_(context.live), pid_(context.pid), warn_(context.warn), follow_(context.follow) {}
+      : live_(context.live),
+        pid_(context.pid),
+        warn_(context.warn),
+        follow_(context.follow),
+        watch_allocations_(context.watch_allocations) {}
 
   void on_mapped_file(const FileMapping& file) override {
     if (!live_ || jvm_ || !is_jvm_library(file.path)) return;
@@ -30,6 +35,19 @@ class HotspotRuntime final : public Runtime {
     if (!library) return give_up(library.error());
     library_ = std::move(*library);
     memory_.emplace(pid_, file.start, is_jvm_library);
+    if (watch_allocations_ && !std::exchange(counts_allocations_, true)) watch_tracer(*library_);
+  }
+
+  bool counts_allocations() const override { return counts_allocations_; }
+
+  std::optional<AllocatedObject> read_allocation(const events::Sample& sample) override {
+    const auto object = tracer_ && sample.arch != nullptr
+                            ? hotspot::read_traced_object(*tracer_, *sample.arch, *sample.registers)
+                            : std::nullopt;
+    if (!object) return std::nullopt;
+    hotspot::JvmReader* jvm = open(sample.time);
+    return AllocatedObject{object->weight, object->size,
+                           jvm != nullptr ? jvm->type_name(object->klass, sample.time) : ""};
   }
 
   void begin_sample(const events::Sample& sample) override {
@@ -68,6 +86,18 @@ class HotspotRuntime final : public Runtime {
   }
 
  private:
+  void watch_tracer(const hotspot::JvmLibrary& library) {
+    const auto watched =
+        hotspot::find_alloc_tracer(library).and_then([this](const hotspot::AllocTracer& tracer) {
+          tracer_ = tracer;
+          return watch_allocations_(std::array{tracer.in_new_buffer, tracer.outside_buffer});
+        });
+    warn_(
+        watched
+            ? "a JVM's objects count in alloc, but not in live or peak, and its native memory in none of them"
+            : "a JVM's allocations are not seen, because " + watched.error().message);
+  }
+
   hotspot::JvmReader* open(uint64_t sample_time) {
     if (jvm_ || !library_ || sample_time < next_attempt_) return jvm_.get();
     auto opened = hotspot::JvmReader::open(*memory_, *library_, find_kernel_thread, warn_);
@@ -99,6 +129,9 @@ class HotspotRuntime final : public Runtime {
   int32_t pid_;
   Warn warn_;
   Follow follow_;
+  WatchCalls watch_allocations_;
+  bool counts_allocations_ = false;
+  std::optional<hotspot::AllocTracer> tracer_;
   std::optional<ProcessMemory> memory_;
   std::optional<hotspot::JvmLibrary> library_;
   std::unique_ptr<hotspot::JvmReader> jvm_;

@@ -1,5 +1,8 @@
 #include "runtime/hotspot/jvm_reader.h"
 
+#include "base/clock.h"
+#include "runtime/hotspot/allocations.h"
+
 namespace locus::runtime::hotspot {
 namespace {
 
@@ -52,6 +55,19 @@ JvmReader::JvmReader(Memory& memory, const JvmLibrary& library, VmStructs struct
       walker_(memory, layout_, machine, methods_, code_, library.extent),
       threads_(memory, structs_, layout_, arch_, std::move(find_kernel_thread)),
       warn_(std::move(warn)) {}
+
+std::string JvmReader::type_name(uint64_t klass, uint64_t sample_time) {
+  // A class cannot be unloaded, and another take its place, much faster.
+  constexpr uint64_t kLongestTrust = 20 * kMillisecond;
+  constexpr size_t kMostKnownTypes = 50'000;
+  if (type_names_.size() > kMostKnownTypes) type_names_.clear();
+  auto& [name, read_at] = type_names_[klass];
+  if (read_at + kLongestTrust > sample_time) return name;
+  read_at = sample_time;
+  // If it cannot be read, the JVM has ended, and the old name holds.
+  if (const auto found = methods_.class_name(klass)) name = as_in_source(*found);
+  return name;
+}
 
 void JvmReader::begin_sample(uint64_t time, const std::optional<events::ChainView>& heap_chain) {
   owners_.clear();

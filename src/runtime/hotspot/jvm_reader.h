@@ -22,6 +22,8 @@ class JvmReader {
   void identify(unwind::Frame& frame);
   std::optional<profile::Names> describe(const unwind::Frame& frame);
   std::string_view thread_name(const events::Sample& sample) { return threads_.of(sample); }
+  // As in Java source; empty if it cannot be read.
+  std::string type_name(uint64_t klass, uint64_t sample_time);
   // Of a frame of the current sample.
   std::optional<Range> compiled_body(const unwind::Frame& frame) const;
   // Once the first stack has ended for want of a virtual thread's frames on the heap: how to copy them.
@@ -43,6 +45,8 @@ class JvmReader {
   FrameWalker walker_;
   ThreadNames threads_;
   Warn warn_;
+  // By Klass, with the time of the sample that it was read for.
+  std::unordered_map<uint64_t, std::pair<std::string, uint64_t>> type_names_;
 
   std::vector<std::pair<uint64_t, FrameOwner>> owners_;  // of this sample's frames, by tag
   size_t next_owner_ = 0;                                // frames are mostly described in order

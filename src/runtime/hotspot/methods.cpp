@@ -147,6 +147,20 @@ std::string Methods::source_file(uint64_t pool, uint64_t klass) {
   return text ? from_modified_utf8(as_bytes(*text)) : "";
 }
 
+std::optional<std::string> Methods::follow_class_name(uint64_t klass, Evidence& evidence) {
+  auto stored =
+      could_be_metadata(klass) ? follow_symbol(klass + layout_.klass.name.offset, evidence) : std::nullopt;
+  if (!stored) return std::nullopt;
+  std::string name = without_run_numbers(std::move(*stored));
+  std::ranges::replace(name, '/', '.');
+  return name;
+}
+
+std::optional<std::string> Methods::class_name(uint64_t klass) {
+  Evidence unused;
+  return follow_class_name(klass, unused);
+}
+
 const Methods::Class* Methods::class_of(uint64_t pool, uint64_t sample_time) {
   if (!could_be_metadata(pool)) return nullptr;
   if (const auto known = classes_.find(pool); known != classes_.end()) {
@@ -158,11 +172,9 @@ const Methods::Class* Methods::class_of(uint64_t pool, uint64_t sample_time) {
   }
   Class found;
   const uint64_t klass = follow(pool + layout_.klass.pool_holder.offset, found.evidence);
-  if (!could_be_metadata(klass)) return nullptr;
-  auto name = follow_symbol(klass + layout_.klass.name.offset, found.evidence);
+  auto name = follow_class_name(klass, found.evidence);
   if (!name) return nullptr;
-  found.name = without_run_numbers(std::move(*name));
-  std::replace(found.name.begin(), found.name.end(), '/', '.');
+  found.name = std::move(*name);
   found.file = source_file(pool, klass);
   found.check = {now_ns(), sample_time};
   cached_bytes_ += sizeof found + 2 * found.name.size() + found.file.size();

@@ -33,6 +33,8 @@ class Methods {
   MethodPtr find(uint64_t address, uint64_t sample_time);
   // The Method that is there now, for a caller who knows that it has not been unloaded.
   MethodPtr find_alive(uint64_t address);
+  // Of the Klass that is there now: "java.lang.String", "[B".
+  std::optional<std::string> class_name(uint64_t klass);
   // For something that has just been read for the first time.
   Sighting first_sighting(uint64_t predecessor) const;
 
@@ -75,6 +77,7 @@ class Methods {
   const Class* class_of(uint64_t pool, uint64_t sample_time);
   uint64_t follow(uint64_t address, Evidence& evidence);
   std::optional<std::string> follow_symbol(uint64_t address, Evidence& evidence);
+  std::optional<std::string> follow_class_name(uint64_t klass, Evidence& evidence);
   std::string source_file(uint64_t pool, uint64_t klass);
 
   Memory& memory_;

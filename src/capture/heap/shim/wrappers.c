@@ -1,0 +1,233 @@
+// Takes the place of the allocator's functions, and passes each call on to the next library that has it.
+#undef _FILE_OFFSET_BITS
+#include <dlfcn.h>
+#include <link.h>
+#include <stdarg.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "capture/heap/shim/shim.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+
+// dlsym() may allocate before there is anything to pass the call on to. This is never given back.
+static _Alignas(64) char early_memory[1 << 14];
+static size_t early_used;
+// Volatile, since the C library declares that dlsym() never calls back.
+static PER_THREAD volatile int is_looking_up;
+// The code of the library that has the real malloc.
+static uintptr_t allocator_start;
+static uintptr_t allocator_end;
+
+static void* allocate_early(size_t size) {
+  const size_t rounded = (size | 63) + 1;
+  const size_t at = __atomic_fetch_add(&early_used, rounded, __ATOMIC_RELAXED);
+  return size < sizeof early_memory && at + rounded <= sizeof early_memory ? early_memory + at : NULL;
+}
+
+static int is_early(const void* block) {
+  return (uintptr_t)block - (uintptr_t)early_memory < sizeof early_memory;
+}
+
+static __attribute__((noinline)) void* look_up(void** next, const char* name) {
+  if (is_looking_up) return NULL;
+  is_looking_up = 1;
+  void* found = dlsym(RTLD_NEXT, name);
+  // Or the program's next dlerror() would tell of our miss.
+  if (found == NULL) dlerror();
+  is_looking_up = 0;
+  __atomic_store_n(next, found, __ATOMIC_RELAXED);
+  return found;
+}
+
+// Declares `real`, which is null if no library has the function.
+#define FIND_NEXT(name)                                         \
+  static void* next;                                            \
+  void* const known = __atomic_load_n(&next, __ATOMIC_RELAXED); \
+  __typeof__(name)* const real = (__typeof__(name)*)(LIKELY(known != NULL) ? known : look_up(&next, #name))
+
+static int is_allocators(uintptr_t address) {
+  return address - allocator_start < allocator_end - allocator_start;
+}
+
+#define ALLOCATOR(name, parameters, arguments, bytes)        \
+  EXPORTED void* name parameters;                            \
+  void* name parameters {                                    \
+    FIND_NEXT(name);                                         \
+    if (real == NULL) return allocate_early(bytes);          \
+    if (passes_uncounted(bytes)) return real arguments;      \
+    return consider(real arguments, bytes, kHeapAllocation); \
+  }
+
+#define RELEASER(name, parameters, arguments)              \
+  EXPORTED void name parameters;                           \
+  void name parameters {                                   \
+    FIND_NEXT(name);                                       \
+    if (!LIKELY(real != NULL && !is_early(block))) return; \
+    release(block);                                        \
+    real arguments;                                        \
+  }
+
+ALLOCATOR(malloc, (size_t size), (size), size)
+ALLOCATOR(calloc, (size_t count, size_t size), (count, size), count* size)
+ALLOCATOR(memalign, (size_t alignment, size_t size), (alignment, size), size)
+ALLOCATOR(aligned_alloc, (size_t alignment, size_t size), (alignment, size), size)
+ALLOCATOR(valloc, (size_t size), (size), size)
+ALLOCATOR(pvalloc, (size_t size), (size), size)
+RELEASER(free, (void* block), (block))
+
+EXPORTED int posix_memalign(void** block, size_t alignment, size_t size);
+int posix_memalign(void** block, size_t alignment, size_t size) {
+  FIND_NEXT(posix_memalign);
+  const int error = real(block, alignment, size);
+  if (error == 0 && !passes_uncounted(size)) consider(*block, size, kHeapAllocation);
+  return error;
+}
+
+// It counts as a free and a new block, also where the block stays in its place.
+EXPORTED void* realloc(void* block, size_t size);
+void* realloc(void* block, size_t size) {
+  FIND_NEXT(realloc);
+  if (real == NULL || is_early(block)) {
+    void* moved = malloc(size);
+    const size_t old_size = is_early(block) ? (size_t)(early_memory + sizeof early_memory - (char*)block) : 0;
+    if (moved != NULL && old_size != 0) __builtin_memmove(moved, block, size < old_size ? size : old_size);
+    return moved;
+  }
+  release(block);
+  if (passes_uncounted(size)) return real(block, size);
+  return consider(real(block, size), size, kHeapAllocation);
+}
+
+// C++'s operators. libstdc++'s call malloc and free, but jemalloc and tcmalloc bring their own.
+//
+// A program may load libstdc++ later and for one plugin alone, where RTLD_NEXT does not look.
+static void* find_operator(void** next, const char* name) {
+  if (look_up(next, name) != NULL) return *next;
+  void* library = dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_NOLOAD);
+  if (library == NULL) library = dlopen("libc++.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  void* found = library != NULL ? dlsym(library, name) : NULL;
+  dlerror();
+  // With neither, the plugin has its own copy, which ours has displaced.
+  __atomic_store_n(next, found != NULL ? found : (void*)next, __ATOMIC_RELAXED);
+  return *next;
+}
+
+#define FIND_OPERATOR(name, symbol)                                 \
+  static void* next;                                                \
+  void* found = __atomic_load_n(&next, __ATOMIC_RELAXED);           \
+  if (!LIKELY(found != NULL)) found = find_operator(&next, symbol); \
+  __typeof__(name)* const real = found == (void*)&next ? NULL : (__typeof__(name)*)found
+
+#define NEW(name, symbol, parameters, arguments, fallback)                                \
+  EXPORTED void* name parameters __asm__(symbol);                                         \
+  void* name parameters {                                                                 \
+    FIND_OPERATOR(name, symbol);                                                          \
+    if (real == NULL) return fallback;                                                    \
+    if (!is_allocators((uintptr_t)real) || passes_uncounted(size)) return real arguments; \
+    return consider(real arguments, size, kHeapAllocation);                               \
+  }
+
+#define DELETE(name, symbol, parameters, arguments) \
+  EXPORTED void name parameters __asm__(symbol);    \
+  void name parameters {                            \
+    FIND_OPERATOR(name, symbol);                    \
+    release(block);                                 \
+    real != NULL ? real arguments : free(block);    \
+  }
+
+#if __SIZEOF_SIZE_T__ == 8
+#define SIZE "m"
+#else
+#define SIZE "j"
+#endif
+#define ALIGNMENT "St11align_val_t"
+#define NOTHROW "RKSt9nothrow_t"
+
+#define OPERATORS(kind, new_symbol, delete_symbol)                                                          \
+  NEW(new_##kind, new_symbol SIZE, (size_t size), (size), malloc(size))                                     \
+  NEW(new_quiet_##kind, new_symbol SIZE NOTHROW, (size_t size, const void* tag), (size, tag), malloc(size)) \
+  NEW(new_aligned_##kind, new_symbol SIZE ALIGNMENT, (size_t size, size_t to), (size, to),                  \
+      memalign(to, size))                                                                                   \
+  NEW(new_quiet_aligned_##kind, new_symbol SIZE ALIGNMENT NOTHROW,                                          \
+      (size_t size, size_t to, const void* tag), (size, to, tag), memalign(to, size))                       \
+  DELETE(delete_##kind, delete_symbol, (void* block), (block))                                              \
+  DELETE(delete_sized_##kind, delete_symbol SIZE, (void* block, size_t size), (block, size))                \
+  DELETE(delete_quiet_##kind, delete_symbol NOTHROW, (void* block, const void* tag), (block, tag))          \
+  DELETE(delete_aligned_##kind, delete_symbol ALIGNMENT, (void* block, size_t to), (block, to))             \
+  DELETE(delete_sized_aligned_##kind, delete_symbol SIZE ALIGNMENT, (void* block, size_t size, size_t to),  \
+         (block, size, to))
+
+OPERATORS(one, "_Znw", "_ZdlPv")
+OPERATORS(array, "_Zna", "_ZdaPv")
+
+// The allocator's own mappings hold the blocks that are counted already. Vast reservations are no memory yet.
+static void* consider_mapping(void* start, size_t length, int protection, int flags, const void* caller) {
+  const int is_reservation =
+      (protection & PROT_WRITE) == 0 || ((flags & MAP_NORESERVE) != 0 && length >= 1U << 30);
+  if (start == MAP_FAILED || (flags & MAP_ANONYMOUS) == 0 || is_reservation ||
+      is_allocators((uintptr_t)caller) || passes_uncounted(length))
+    return start;
+  return consider(start, length, kHeapMapping);
+}
+
+// An allocator maps memory while it sets itself up, when a lookup that allocates would enter it again. So
+// these make the system calls themselves.
+static inline __attribute__((always_inline)) void* map(void* address, size_t length, int protection,
+                                                       int flags, int file, off64_t offset) {
+  if ((flags & MAP_FIXED) != 0) release_mapping(address, length);
+#ifdef SYS_mmap2
+  const long start = offset % 4096 != 0 ? syscall(SYS_mmap2, address, 0, 0, 0, -1, 0)
+                                        : syscall(SYS_mmap2, address, length, protection, flags, file,
+                                                  (long)(offset / 4096));
+#else
+  const long start = syscall(SYS_mmap, address, length, protection, flags, file, offset);
+#endif
+  return consider_mapping((void*)start, length, protection, flags, __builtin_return_address(0));
+}
+
+EXPORTED void* mmap(void* address, size_t length, int protection, int flags, int file, off_t offset) {
+  return map(address, length, protection, flags, file, offset);
+}
+
+EXPORTED void* mmap64(void* address, size_t length, int protection, int flags, int file, off64_t offset) {
+  return map(address, length, protection, flags, file, offset);
+}
+
+EXPORTED int munmap(void* start, size_t length) {
+  if (!is_allocators((uintptr_t)__builtin_return_address(0))) release_mapping(start, length);
+  return (int)syscall(SYS_munmap, start, length);
+}
+
+EXPORTED void* mremap(void* start, size_t length, size_t new_length, int flags, ...) {
+  va_list rest;
+  va_start(rest, flags);
+  void* new_start = (flags & MREMAP_FIXED) != 0 ? va_arg(rest, void*) : NULL;
+  va_end(rest);
+  void* moved = (void*)syscall(SYS_mremap, start, length, new_length, flags, new_start);
+  if (moved != MAP_FAILED) release_mapping(start, length);
+  return consider_mapping(moved, new_length, PROT_WRITE, MAP_ANONYMOUS, __builtin_return_address(0));
+}
+
+static int find_allocator(struct dl_phdr_info* object, size_t size, void* real_malloc) {
+  (void)size;
+  for (size_t index = 0; index < object->dlpi_phnum; index++) {
+    const ElfW(Phdr)* segment = &object->dlpi_phdr[index];
+    const uintptr_t start = object->dlpi_addr + segment->p_vaddr;
+    if (segment->p_type != PT_LOAD || (uintptr_t)real_malloc - start >= segment->p_memsz) continue;
+    allocator_start = start;
+    allocator_end = start + segment->p_memsz;
+    return 1;
+  }
+  return 0;
+}
+
+static __attribute__((constructor)) void start(void) {
+  dl_iterate_phdr(find_allocator, dlsym(RTLD_NEXT, "malloc"));
+  const int is_interpreter = dlsym(RTLD_DEFAULT, "_PyRuntime") != NULL ||
+                             dlsym(RTLD_DEFAULT, "ruby_version") != NULL ||
+                             dlsym(RTLD_DEFAULT, "executor_globals") != NULL;
+  dlerror();
+  start_sending(is_interpreter);
+}
