@@ -252,6 +252,13 @@ void SampleFilter::restart() {
 }
 
 Result<void> SampleFilter::check() const {
+  if (!has_live_blocks_ && !filter_.events.empty() &&
+      std::ranges::all_of(filter_.events, is_of_live_blocks)) {
+    return fail(
+        "no frees were seen, so nothing is known of what is live or leaks\n"
+        "Launch a dynamically linked native program under 'locus record --alloc'; 'locus info' has this "
+        "recording's notes");
+  }
   for (const Outcome& outcome : outcomes_) {
     if (outcome.seen == 0) break;
     if (outcome.what == kFunction) {
@@ -260,12 +267,6 @@ Result<void> SampleFilter::check() const {
     }
     if (outcome.kept > 0) continue;
     if (has_live_blocks_ && (outcome.what == "event" || outcome.what == kTime)) break;
-    if (outcome.what == "event" && std::ranges::any_of(filter_.events, is_of_live_blocks)) {
-      return fail(
-          "no frees were seen, so nothing is known of what is live or leaks\n"
-          "Launch a dynamically linked native program under 'locus record --alloc'; 'locus info' has this "
-          "recording's notes");
-    }
     if (outcome.what == kFunction)
       return fail("'{}' is in no stack that the other filters leave", filter_.functions.front());
     if (outcome.what == "event" && std::ranges::count(filter_.events, kWallEvent) > 0)

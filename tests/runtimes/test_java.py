@@ -10,8 +10,9 @@ import shutil
 
 import pytest
 
-from harness import (LOCUS, WORKLOADS, TooFewSamples, as_ordinary_user, background, build, functions, locus,
-                     need_namespaces, record, run, samples, share, user_frames, wait_until, with_user_stack)
+from harness import (LOCUS, WORKLOADS, TooFewSamples, as_ordinary_user, attached, background, build, functions, locus,
+                     need_namespaces, not_on, record, run, samples, share, user_frames, wait_until, weight,
+                     with_user_stack)
 from jdks import INNER_JAVA, NEW_PIDS, jdk_fixture, private_tmp, write_java_project  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("work")
@@ -274,6 +275,34 @@ def test_a_lambda_has_one_name_across_runs(jdk):
 ROUTINES = {"sha": "sun.security.provider.", "md5": "sun.security.provider.", "updateBytes": "java.util.zip.",
             "montgomery": "java.math.", "multiplyToLen": "java.math.", "mulAdd": "java.math.",
             "ghash": "com.sun.crypto.provider.", "counterMode": "com.sun.crypto.provider."}
+
+
+@pytest.mark.parametrize("how", ["launched", "running", "by a user"])
+def test_allocations_have_their_sites_and_types(jdk, how):
+    not_on("ptrace", because="sets no breakpoints")
+    run(jdk.tool("javac"), "-d", ".", WORKLOADS / "Allocs.java")
+    # Buffers of one fixed size, as G1's are, can fall into step with the workload: see docs/memory.md.
+    java = [jdk.tool("java"), "-XX:+UseSerialGC", "-Xmn16m", "-cp", ".", "Allocs"]
+    if how == "running":
+        with background(*java, 10**9) as target:
+            wait_until(lambda: "libjava" in pathlib.Path(f"/proc/{target.pid}/maps").read_text(), "the JVM")
+            with attached("--alloc", "-p", target.pid):
+                wait_until(lambda: locus("export", "--format", "jsonl").stdout.count("long[]") > 100, "allocations")
+    else:
+        prefix = as_ordinary_user() if how == "by a user" else [LOCUS]
+        if run(*prefix[:-1], "test", "-x", jdk.tool("java"), status=None).returncode != 0:
+            pytest.skip("an ordinary user cannot reach this JDK")
+        done = run(*prefix, "record", "--alloc", "--", *java, 400000)
+        assert weight(samples("profile.locus", "-e", "alloc")) == pytest.approx(int(done.stdout.split()[3]), rel=0.05)
+    found = [sample for sample in samples("profile.locus", "-e", "alloc") if "Allocs.round" in functions(sample)]
+    assert share(found, lambda sample: sample["stack"] == "complete") >= 0.99
+    for site, kind, size, part in (("bytesSite", "byte[]", 192, 1 / 2), ("nodeSite", "Allocs$Node", 32, 1 / 3),
+                                   ("leakySite", "long[]", 1024, 1 / 6)):
+        own = [sample for sample in found if sample["type"] == kind]
+        assert share(own, lambda sample: f"Allocs.{site}" in functions(sample) and sample["size"] == size) > 0.98
+        assert weight(own) / weight(found) == pytest.approx(part, abs=0.1)
+    assert "Allocs$Node" in locus("report", "--by", "type").stdout
+    assert "nothing is known" in locus("report", "-e", "live", status=1).stderr
 
 
 def test_the_routines_of_the_jvm_have_only_true_callers(jdk):

@@ -1,5 +1,5 @@
 """Writes the pages that viewer/test/viewer.test.ts opens, into the current directory."""
-from harness import locus
+from harness import build, locus
 from profile_file import Sample, make_profile
 
 MS = 10**6
@@ -30,6 +30,8 @@ def main():
          host=HOSTILE)
     view("deep", [Sample(["f"] * 3000 + ["leaf"])])
     view("empty", [])
+    locus("record", "--alloc=64K", "-o", "memory.locus", "--", build("phases.c"))
+    locus("view", "memory.locus", "-o", "memory.html")
     make_profile(parsing + rest + phase("main eval", 1000, 400), "slower.locus", build_id="cd" * 20)
     locus("diff", "plain.locus", "slower.locus", "-o", "diff.html")
 

@@ -149,6 +149,23 @@ test("a profile that mostly waits opens on wall time, and a wait leads to its wa
   assert.match(await frameAt(0.5, 2), /^hold total 100% \(600 ms\)/);
 });
 
+test("a click on the curve of memory shows what was live then", async () => {
+  await show(page, "memory.html");
+  assert.match(await textOf(".memory .label"), /^resident at most 12\d MiB live heap at most 120 MiB$/);
+  for (const [across, live] of [
+    [0.17, 40],
+    [0.5, 120],
+    [0.83, 40],
+  ]) {
+    await pointAt(".memory canvas", across, 1);
+    await page.mouse.down();
+    await page.mouse.up();
+    assert.match(await textOf(".totals"), new RegExp(`^${live}(\\.\\d)? MiB of live`));
+  }
+  await page.locator(".chips button").click();
+  assert.match(await textOf(".totals"), /^60\.\d MiB of live/);
+});
+
 test("the keyboard alone is enough", async () => {
   await show(page, "plain.html");
   await press("ArrowDown", "ArrowDown", "ArrowRight");

@@ -64,6 +64,7 @@ struct HeapChannel {
   // Positions wrap around. `tail` is a futex too.
   uint32_t head;
   uint32_t tail;
+  uint32_t unwound;  // the position of the last record whose frames have been named
   uint32_t lost_allocations;
   uint32_t lost_frees;
   // By PID: whether the process has frames that must be read while its thread waits.

@@ -65,6 +65,15 @@ void ChannelReader::move_to(std::deque<OwnedHeapRecord>& out) {
   stack_bytes_ = 0;
 }
 
+void ChannelReader::catch_up(std::deque<OwnedHeapRecord>& out) {
+  constexpr uint64_t kLongestCatchingUp = 100 * kMillisecond;
+  const uint32_t head = load_shared(channel_.head);
+  const uint64_t deadline = now_ns() + kLongestCatchingUp;
+  for (move_to(out); static_cast<int32_t>(head - load_shared(channel_.tail)) > 0 && now_ns() < deadline;
+       move_to(out))
+    usleep(100);
+}
+
 void ChannelReader::read_records() {
   // A recorder that is stuck, as on a pipe that nobody reads, must not hold up the command.
   if (stack_bytes_ >= kMostWaitingBytes) return;
@@ -105,7 +114,7 @@ uint32_t ChannelReader::read_record(uint32_t head) {
 }
 
 void ChannelReader::keep(const HeapRecord& record, Bytes rest) {
-  OwnedHeapRecord& kept = records_.emplace_back(OwnedHeapRecord{record});
+  OwnedHeapRecord& kept = records_.emplace_back(OwnedHeapRecord{record, tail_});
   stack_bytes_ += sizeof kept;
   ByteReader reader(rest);
   const auto stack = reader.read<HeapStack>();

@@ -11,6 +11,7 @@ namespace locus::capture {
 
 struct OwnedHeapRecord {
   HeapRecord head{};
+  uint32_t position = 0;
   arch::Registers registers{};
   std::vector<uint8_t> stack;
   std::optional<OwnedChain> chain;
@@ -27,6 +28,8 @@ class ChannelReader final : public ChainSink {
 
   // Adds all that has been written so far, oldest first. The caller has not yet dealt with `out`.
   void move_to(std::deque<OwnedHeapRecord>& out);
+  // The same, but it waits a little for records that are being written, which hold up all behind them.
+  void catch_up(std::deque<OwnedHeapRecord>& out);
   // Records whose writers died or stopped in the middle. Any of them may have been a free.
   uint32_t abandoned() const { return abandoned_; }
 

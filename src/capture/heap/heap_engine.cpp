@@ -77,17 +77,28 @@ class HeapEngine final : public Engine, private events::Sink, private ChainSink 
   void send_until(uint64_t time) {
     if (time > collected_at_ && time != UINT64_MAX) begin_drain(*sink_);
     // A time that lies ahead is not to be believed.
-    const auto time_of = [this](const OwnedHeapRecord& record) {
-      return std::min(record.head.time, collected_at_ + kMillisecond);
-    };
-    for (; !records_.empty() && (time_of(records_.front()) <= time || records_.front().head.time > now_ns());
-         records_.pop_front())
-      send(records_.front(), time_of(records_.front()));
+    while (!records_.empty() && (records_.front().head.time <= time || records_.front().head.time > now_ns()))
+      send_oldest();
   }
 
-  void send(const OwnedHeapRecord& record, uint64_t time) {
+  // After a program's end its records would be lost. They may lie behind later ones of other writers.
+  void send_last_of(const events::Origin& end) {
+    reader_.catch_up(records_);
+    const auto last = std::find_if(records_.rbegin(), records_.rend(), [&](const OwnedHeapRecord& record) {
+      return record.head.pid == end.pid && record.head.time <= end.time;
+    });
+    for (auto count = records_.rend() - last; count > 0; --count) send_oldest();
+  }
+
+  void send_oldest() {
+    send(records_.front());
+    __atomic_store_n(&channel_.unwound, records_.front().position, __ATOMIC_RELEASE);
+    records_.pop_front();
+  }
+
+  void send(const OwnedHeapRecord& record) {
     const HeapRecord& head = record.head;
-    const events::Origin origin{time, head.pid, head.tid};
+    const events::Origin origin{std::min(head.time, now_ns()), head.pid, head.tid};
     if (head.kind == kHeapHello) return sink_->on_heap_watched({origin});
     if (head.kind == kHeapFree || head.kind == kHeapUnmapping)
       return sink_->on_release(
@@ -131,9 +142,15 @@ class HeapEngine final : public Engine, private events::Sink, private ChainSink 
   void on_sample(const events::Sample& sample) override { pass_on(&Sink::on_sample, sample); }
   void on_map(const events::Map& map) override { pass_on(&Sink::on_map, map); }
   void on_fork(const events::Fork& fork) override { pass_on(&Sink::on_fork, fork); }
-  void on_exec(const events::Exec& exec) override { pass_on(&Sink::on_exec, exec); }
+  void on_exec(const events::Exec& exec) override {
+    send_last_of(exec);
+    pass_on(&Sink::on_exec, exec);
+  }
   void on_rename(const events::Rename& rename) override { pass_on(&Sink::on_rename, rename); }
-  void on_exit(const events::Exit& exit) override { pass_on(&Sink::on_exit, exit); }
+  void on_exit(const events::Exit& exit) override {
+    if (exit.pid == exit.tid) send_last_of(exit);
+    pass_on(&Sink::on_exit, exit);
+  }
   void on_resume(const events::Resume& resume) override { pass_on(&Sink::on_resume, resume); }
   void on_loss(const events::Loss& loss) override { sink_->on_loss(loss); }
   void on_kernel_code(const events::KernelCode& code) override { sink_->on_kernel_code(code); }

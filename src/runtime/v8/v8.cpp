@@ -67,7 +67,7 @@ class V8Reader final : public ScriptReader {
     if (sample.registers == nullptr) return;
     sample_ = &sample;
     stack_ = &stack;
-    copy_ = {stack.native[0].sp, sample.stack};
+    copy_ = {sample.registers->values[sample.arch->sp], sample.stack};
     in_use_.clear();
     met_new_code_ = false;
     if (sample.time > functions_read_at_) {

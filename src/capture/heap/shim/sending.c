@@ -18,11 +18,14 @@
 #define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
 
 enum { kNapMs = 20, kLongestWaitToBeFollowedMs = 300, kSmallestPage = 4096 };
+enum { kLargeBuffer = 1 << 20, kFirstPausesMs = 200, kRunPerPause = 50, kLongestPauseMs = 30 };
 
 static struct HeapChannel* shared;
 static int is_started;
 static int is_in_new_process;
 static int is_held;
+static int has_v8;
+static uint32_t paused_until_ms;
 // A signal handler may allocate while its thread has a record half written, which the reader cannot pass.
 static PER_THREAD volatile int is_sending;
 
@@ -160,6 +163,19 @@ static uint32_t copy_stack(int pid, void* to, uintptr_t sp, uint32_t size) {
   return size < in_page ? size : in_page;
 }
 
+// A large buffer soon sets off V8's collector, which moves the functions that its stack refers to. So the
+// thread waits for their names to be read, for at most a fiftieth of its time.
+static void pause_until_unwound(struct HeapChannel* channel, uint32_t position) {
+  const uint32_t start = monotonic_ms();
+  const struct timespec nap = {0, 200000};
+  if ((int32_t)(start - LOAD(paused_until_ms)) < 0) return;
+  while ((int32_t)(LOAD(channel->unwound) - position) < 0 && monotonic_ms() - start < kLongestPauseMs)
+    syscall(SYS_nanosleep, &nap, NULL);
+  const uint32_t earliest = start - kFirstPausesMs * kRunPerPause;
+  const uint32_t paid = (int32_t)(LOAD(paused_until_ms) - earliest) > 0 ? LOAD(paused_until_ms) : earliest;
+  STORE(paused_until_ms, paid + (monotonic_ms() - start + 1) * kRunPerPause);
+}
+
 void send_record(enum HeapRecordKind kind, unsigned flags, const void* address, size_t length) {
   const int error = errno;
   struct HeapChannel* channel = open_channel();
@@ -198,6 +214,8 @@ void send_record(enum HeapRecordKind kind, unsigned flags, const void* address, 
          tail = LOAD(channel->tail)) {
       if (!wait_for_reader(channel, tail)) break;
     }
+    if (kind == kHeapAllocation && length >= kLargeBuffer && LOAD(has_v8))
+      pause_until_unwound(channel, position);
   } else {
     __atomic_fetch_add(has_stack ? &channel->lost_allocations : &channel->lost_frees, 1, __ATOMIC_RELAXED);
   }
@@ -219,13 +237,15 @@ static void wait_to_be_followed(struct HeapChannel* channel) {
     syscall(SYS_nanosleep, &nap, NULL);
 }
 
-void start_sending(int is_interpreter) {
+void start_sending(enum Runtime runtime) {
   const int error = errno;
   struct HeapChannel* channel = map_channel();
   if (channel != NULL) pthread_atfork(NULL, NULL, on_fork_in_child);
   STORE(shared, channel);
   STORE(is_started, 1);
   send_record(kHeapHello, 0, NULL, 0);
-  if (is_interpreter && open_channel() != NULL) wait_to_be_followed(channel);
+  if (runtime == kV8) STORE(paused_until_ms, monotonic_ms() - kFirstPausesMs * kRunPerPause);
+  STORE(has_v8, runtime == kV8);
+  if (runtime == kInterpreter && open_channel() != NULL) wait_to_be_followed(channel);
   errno = error;
 }

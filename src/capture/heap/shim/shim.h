@@ -46,6 +46,7 @@ static inline void release(const void* block) {
 // Null if there is no recorder, or none yet.
 HIDDEN struct HeapChannel* open_channel(void);
 HIDDEN int has_started(void);
-HIDDEN void start_sending(int is_interpreter);
+enum Runtime { kNative, kInterpreter, kV8 };
+HIDDEN void start_sending(enum Runtime runtime);
 HIDDEN void send_record(enum HeapRecordKind kind, unsigned flags, const void* address, size_t length);
 HIDDEN uint64_t monotonic_ns(void);

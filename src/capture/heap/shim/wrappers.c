@@ -16,6 +16,7 @@ static _Alignas(64) char early_memory[1 << 14];
 static size_t early_used;
 // Volatile, since the C library declares that dlsym() never calls back.
 static PER_THREAD volatile int is_looking_up;
+static int has_looked_up;
 // The code of the library that has the real malloc.
 static uintptr_t allocator_start;
 static uintptr_t allocator_end;
@@ -30,22 +31,37 @@ static int is_early(const void* block) {
   return (uintptr_t)block - (uintptr_t)early_memory < sizeof early_memory;
 }
 
-static __attribute__((noinline)) void* look_up(void** next, const char* name) {
-  if (is_looking_up) return NULL;
+// Each wrapper has one of these, and the linker lines them up.
+struct Next {
+  const char* symbol;
+  void* function;
+};
+extern HIDDEN struct Next first_next[] __asm__("__start_next_functions");
+extern HIDDEN struct Next end_of_next[] __asm__("__stop_next_functions");
+
+// All at once, at the first call or at the start: later, a lookup would clear the error that the program is
+// about to ask dlerror() for, or enter dlsym() from within itself.
+static __attribute__((noinline)) void look_up_all(void) {
+  if (has_looked_up || is_looking_up) return;
   is_looking_up = 1;
-  void* found = dlsym(RTLD_NEXT, name);
-  // Or the program's next dlerror() would tell of our miss.
-  if (found == NULL) dlerror();
+  for (int are_operators = 0; are_operators < 2; are_operators++) {
+    if (are_operators && dlsym(RTLD_NEXT, "_ZdlPv") == NULL) break;
+    for (struct Next* next = first_next; next < end_of_next; next++) {
+      if ((next->symbol[0] == '_') == are_operators) next->function = dlsym(RTLD_NEXT, next->symbol);
+    }
+  }
+  dlerror();
   is_looking_up = 0;
-  __atomic_store_n(next, found, __ATOMIC_RELAXED);
-  return found;
+  has_looked_up = 1;
 }
 
 // Declares `real`, which is null if no library has the function.
-#define FIND_NEXT(name)                                         \
-  static void* next;                                            \
-  void* const known = __atomic_load_n(&next, __ATOMIC_RELAXED); \
-  __typeof__(name)* const real = (__typeof__(name)*)(LIKELY(known != NULL) ? known : look_up(&next, #name))
+#define FIND_NEXT_AS(name, symbol)                                                         \
+  static struct Next next                                                                  \
+      __attribute__((section("next_functions"), aligned(sizeof(void*)))) = {symbol, NULL}; \
+  if (!LIKELY(*(void* volatile*)&next.function != NULL)) look_up_all();                    \
+  __typeof__(name)* const real = (__typeof__(name)*)*(void* volatile*)&next.function
+#define FIND_NEXT(name) FIND_NEXT_AS(name, #name)
 
 static int is_allocators(uintptr_t address) {
   return address - allocator_start < allocator_end - allocator_start;
@@ -102,37 +118,34 @@ void* realloc(void* block, size_t size) {
 
 // C++'s operators. libstdc++'s call malloc and free, but jemalloc and tcmalloc bring their own.
 //
-// A program may load libstdc++ later and for one plugin alone, where RTLD_NEXT does not look.
-static void* find_operator(void** next, const char* name) {
-  if (look_up(next, name) != NULL) return *next;
+// A program may load libstdc++ only later, with a plugin. Then malloc does the work, unless it fails: to
+// throw, the real operator is needed.
+static void* find_late_operator(const char* symbol) {
   void* library = dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_NOLOAD);
   if (library == NULL) library = dlopen("libc++.so.1", RTLD_LAZY | RTLD_NOLOAD);
-  void* found = library != NULL ? dlsym(library, name) : NULL;
-  dlerror();
-  // With neither, the plugin has its own copy, which ours has displaced.
-  __atomic_store_n(next, found != NULL ? found : (void*)next, __ATOMIC_RELAXED);
-  return *next;
+  return dlsym(library != NULL ? library : RTLD_NEXT, symbol);
 }
 
-#define FIND_OPERATOR(name, symbol)                                 \
-  static void* next;                                                \
-  void* found = __atomic_load_n(&next, __ATOMIC_RELAXED);           \
-  if (!LIKELY(found != NULL)) found = find_operator(&next, symbol); \
-  __typeof__(name)* const real = found == (void*)&next ? NULL : (__typeof__(name)*)found
-
-#define NEW(name, symbol, parameters, arguments, fallback)                                \
-  EXPORTED void* name parameters __asm__(symbol);                                         \
-  void* name parameters {                                                                 \
-    FIND_OPERATOR(name, symbol);                                                          \
-    if (real == NULL) return fallback;                                                    \
-    if (!is_allocators((uintptr_t)real) || passes_uncounted(size)) return real arguments; \
-    return consider(real arguments, size, kHeapAllocation);                               \
+// Some of jemalloc's call one of the functions above, which has then counted the block.
+#define NEW(name, symbol, parameters, arguments, fallback)                                                  \
+  EXPORTED void* name parameters __asm__(symbol);                                                           \
+  void* name parameters {                                                                                   \
+    FIND_NEXT_AS(name, symbol);                                                                             \
+    if (real == NULL) {                                                                                     \
+      void* const block = fallback;                                                                         \
+      __typeof__(name)* const late = block == NULL ? (__typeof__(name)*)find_late_operator(symbol) : NULL;  \
+      return late != NULL ? late arguments : block;                                                         \
+    }                                                                                                       \
+    if (!is_allocators((uintptr_t)real)) return real arguments;                                             \
+    const size_t before = bytes_left;                                                                       \
+    void* block = real arguments;                                                                           \
+    return bytes_left != before || passes_uncounted(size) ? block : consider(block, size, kHeapAllocation); \
   }
 
 #define DELETE(name, symbol, parameters, arguments) \
   EXPORTED void name parameters __asm__(symbol);    \
   void name parameters {                            \
-    FIND_OPERATOR(name, symbol);                    \
+    FIND_NEXT_AS(name, symbol);                     \
     release(block);                                 \
     real != NULL ? real arguments : free(block);    \
   }
@@ -224,10 +237,14 @@ static int find_allocator(struct dl_phdr_info* object, size_t size, void* real_m
 }
 
 static __attribute__((constructor)) void start(void) {
+  look_up_all();
   dl_iterate_phdr(find_allocator, dlsym(RTLD_NEXT, "malloc"));
+  // The C library's own calls never come here, but a callback's tail call seems to be one.
+  if (is_allocators((uintptr_t)dlsym(RTLD_NEXT, "getauxval"))) allocator_end = allocator_start;
   const int is_interpreter = dlsym(RTLD_DEFAULT, "_PyRuntime") != NULL ||
                              dlsym(RTLD_DEFAULT, "ruby_version") != NULL ||
                              dlsym(RTLD_DEFAULT, "executor_globals") != NULL;
+  const int is_node = !is_interpreter && dlsym(RTLD_DEFAULT, "napi_get_version") != NULL;
   dlerror();
-  start_sending(is_interpreter);
+  start_sending(is_interpreter ? kInterpreter : is_node ? kV8 : kNative);
 }
