@@ -28,12 +28,12 @@ def section(event, *arguments):
     return only
 
 
-def check_allocs(printed):
+def check_allocs(printed, is_whole=True):
     truth = dict(zip(printed.split()[::2], map(int, printed.split()[1::2])))
     leaked = truth.pop("leaked")
     found = of("alloc")
     assert weight(found) == pytest.approx(sum(truth.values()), rel=0.08)
-    assert weight(found, lambda sample: sample["stack"] == "complete") >= 0.99 * weight(found)
+    assert not is_whole or weight(found, lambda sample: sample["stack"] == "complete") >= 0.99 * weight(found)
     for site, size in truth.items():
         assert weight(found, under(site)) / weight(found) == pytest.approx(size / sum(truth.values()), abs=0.04)
     assert section("alloc")["allocations"] == pytest.approx(400000 * 21, rel=0.12)
@@ -97,6 +97,10 @@ def test_a_cxx_plugin_of_a_c_program_can_throw_and_dlerror_is_kept():
         }""")
     assert locus("record", "--alloc", "--", build(os.path.abspath("host.c"))).stdout == "1 2"
     assert weight(of("live"), under("run")) == 1 << 24
+
+
+def test_musl():
+    check_allocs(locus("record", "--alloc", "--", build("allocs.c", cc="musl-gcc")).stdout, is_whole=False)
 
 
 def test_rust():

@@ -25,7 +25,7 @@ uint64_t ring_budget(size_t cpus) {
 
 uint64_t expected_samples_per_second(const Sampling& sampling) {
   constexpr uint64_t kGuess = 10'000;  // what a period comes to is known only for a clock
-  uint64_t total = sampling.off_cpu || sampling.alloc_mean != 0 ? kGuess : 0;
+  uint64_t total = (sampling.off_cpu ? kGuess : 0) + (sampling.alloc_mean != 0 ? kGuess / 4 : 0);
   for (const host::EventSpec& event : sampling.events) {
     total += event.period != 0      ? kGuess
              : sampling.period == 0 ? sampling.frequency

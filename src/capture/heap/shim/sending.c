@@ -1,4 +1,5 @@
 // Writes records to the channel. System calls are made directly, so that none is a cancellation point.
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
@@ -47,7 +48,8 @@ static int shares_pids_with(const struct HeapChannel* channel) {
 static struct HeapChannel* map_channel(void) {
   char* path = getenv(HEAP_CHANNEL_VARIABLE);
   if (path == NULL) return NULL;
-  const uint64_t token = strtoull(path, &path, 16);
+  uint64_t token = 0;
+  for (; *path > ' '; path++) token = token << 4 | (uint64_t)(*path <= '9' ? *path - '0' : *path - 'a' + 10);
   struct stat status;
   if (*path++ != ' ' || stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
       status.st_size != sizeof(struct HeapChannel))
@@ -240,7 +242,11 @@ static void wait_to_be_followed(struct HeapChannel* channel) {
 void start_sending(enum Runtime runtime) {
   const int error = errno;
   struct HeapChannel* channel = map_channel();
-  if (channel != NULL) pthread_atfork(NULL, NULL, on_fork_in_child);
+  // musl's loader would refuse the program over glibc's own name for it.
+  int (*at_fork)(void (*)(void), void (*)(void), void (*)(void), void*) =
+      dlsym(RTLD_DEFAULT, "__register_atfork");
+  if (at_fork == NULL) at_fork = dlsym(RTLD_DEFAULT, "pthread_atfork");
+  if (channel != NULL && at_fork != NULL) at_fork(NULL, NULL, on_fork_in_child, NULL);
   STORE(shared, channel);
   STORE(is_started, 1);
   send_record(kHeapHello, 0, NULL, 0);

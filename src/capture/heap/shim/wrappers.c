@@ -24,7 +24,10 @@ static uintptr_t allocator_end;
 static void* allocate_early(size_t size) {
   const size_t rounded = (size | 63) + 1;
   const size_t at = __atomic_fetch_add(&early_used, rounded, __ATOMIC_RELAXED);
-  return size < sizeof early_memory && at + rounded <= sizeof early_memory ? early_memory + at : NULL;
+  if (size >= sizeof early_memory || at + rounded > sizeof early_memory) return NULL;
+  // So that free() takes a closer look.
+  __atomic_fetch_add(&blocks_at_home[home_of(early_memory + at)], 1, __ATOMIC_RELAXED);
+  return early_memory + at;
 }
 
 static int is_early(const void* block) {
@@ -55,12 +58,16 @@ static __attribute__((noinline)) void look_up_all(void) {
   has_looked_up = 1;
 }
 
+#define IN_LINE_UP __attribute__((section("next_functions"), aligned(sizeof(void*))))
+
+// The compiler cannot see that look_up_all() writes it.
+static inline void* function_of(struct Next* next) { return *(void* volatile*)&next->function; }
+
 // Declares `real`, which is null if no library has the function.
-#define FIND_NEXT_AS(name, symbol)                                                         \
-  static struct Next next                                                                  \
-      __attribute__((section("next_functions"), aligned(sizeof(void*)))) = {symbol, NULL}; \
-  if (!LIKELY(*(void* volatile*)&next.function != NULL)) look_up_all();                    \
-  __typeof__(name)* const real = (__typeof__(name)*)*(void* volatile*)&next.function
+#define FIND_NEXT_AS(name, symbol)                        \
+  static struct Next next IN_LINE_UP = {symbol, NULL};    \
+  if (!LIKELY(function_of(&next) != NULL)) look_up_all(); \
+  __typeof__(name)* const real = (__typeof__(name)*)function_of(&next)
 #define FIND_NEXT(name) FIND_NEXT_AS(name, #name)
 
 static int is_allocators(uintptr_t address) {
@@ -76,22 +83,42 @@ static int is_allocators(uintptr_t address) {
     return consider(real arguments, bytes, kHeapAllocation); \
   }
 
-#define RELEASER(name, parameters, arguments)              \
-  EXPORTED void name parameters;                           \
-  void name parameters {                                   \
-    FIND_NEXT(name);                                       \
-    if (!LIKELY(real != NULL && !is_early(block))) return; \
-    release(block);                                        \
-    real arguments;                                        \
-  }
-
-ALLOCATOR(malloc, (size_t size), (size), size)
 ALLOCATOR(calloc, (size_t count, size_t size), (count, size), count* size)
 ALLOCATOR(memalign, (size_t alignment, size_t size), (alignment, size), size)
 ALLOCATOR(aligned_alloc, (size_t alignment, size_t size), (alignment, size), size)
 ALLOCATOR(valloc, (size_t size), (size), size)
 ALLOCATOR(pvalloc, (size_t size), (size), size)
-RELEASER(free, (void* block), (block))
+
+// These two are called most by far. With all else out of line, they need no frame.
+static struct Next next_malloc IN_LINE_UP = {"malloc", NULL};
+static struct Next next_free IN_LINE_UP = {"free", NULL};
+
+static __attribute__((noinline)) void* allocate_slowly(size_t size) {
+  look_up_all();
+  void* (*real)(size_t) = function_of(&next_malloc);
+  if (real == NULL) return allocate_early(size);
+  return passes_uncounted(size) ? real(size) : consider(real(size), size, kHeapAllocation);
+}
+
+EXPORTED void* malloc(size_t size);
+void* malloc(size_t size) {
+  void* (*real)(size_t) = function_of(&next_malloc);
+  return LIKELY(real != NULL && passes_uncounted(size)) ? real(size) : allocate_slowly(size);
+}
+
+static __attribute__((noinline)) void free_slowly(void* block) {
+  look_up_all();
+  void (*real)(void*) = function_of(&next_free);
+  if (real == NULL || is_early(block)) return;
+  release_if_sampled(block);
+  real(block);
+}
+
+EXPORTED void free(void* block);
+void free(void* block) {
+  void (*real)(void*) = function_of(&next_free);
+  LIKELY(real != NULL && blocks_at_home[home_of(block)] == 0) ? real(block) : free_slowly(block);
+}
 
 EXPORTED int posix_memalign(void** block, size_t alignment, size_t size);
 int posix_memalign(void** block, size_t alignment, size_t size) {
@@ -245,6 +272,6 @@ static __attribute__((constructor)) void start(void) {
                              dlsym(RTLD_DEFAULT, "ruby_version") != NULL ||
                              dlsym(RTLD_DEFAULT, "executor_globals") != NULL;
   const int is_node = !is_interpreter && dlsym(RTLD_DEFAULT, "napi_get_version") != NULL;
-  dlerror();
   start_sending(is_interpreter ? kInterpreter : is_node ? kV8 : kNative);
+  dlerror();
 }
