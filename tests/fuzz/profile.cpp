@@ -13,6 +13,7 @@
 #include "profile/write_profile.h"
 #include "query/critical_path.h"
 #include "query/filter.h"
+#include "query/heap.h"
 #include "query/process_tree.h"
 #include "query/waits.h"
 #include "store/merger.h"
@@ -127,6 +128,7 @@ void use(Profile& loaded, uint8_t choice, Sink& out) {
       return show_report(loaded, {.view = output::View::callers, .function = "main", .min_percent = 1}, out);
     case 5:
       query::explain_waits(loaded);
+      query::derive_heap(loaded, {});
       std::ignore = query::keep_critical_path(*std::make_unique<profile::Profile>(loaded), {});
       std::ignore = query::find_process_tree(loaded);
       query::reshape(loaded, {true, true, true});

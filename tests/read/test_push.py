@@ -163,6 +163,14 @@ def test_each_event_has_a_profile_type_of_its_own(server):
         "perf_task_clock:task_clock:count:task_clock:count": 12, "perf_task_clock:samples:count:task_clock:count": 1}
 
 
+def test_memory_has_pyroscopes_names_for_it(server):
+    found = harness.record("--alloc", "--", harness.build("allocs.c"), 40000)
+    push(server)
+    for event, kind in (("alloc", "alloc_space"), ("live", "inuse_space")):
+        stored = harness.weight(found, lambda sample, event=event: sample["event"] == event)
+        assert server.totals(kind=f"memory:{kind}:bytes:space:bytes").total() == stored > 0
+
+
 def test_waiting_time_has_pyroscopes_name_for_it(server):
     found = harness.record("--off-cpu", "--", "sleep", "0.2")
     push(server)

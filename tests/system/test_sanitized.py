@@ -23,6 +23,17 @@ def test_recording(engine):
     assert "half" in {leaf(sample) for sample in samples("out")}
 
 
+@pytest.mark.parametrize("engine", ["perf", "bpf", "ptrace"])
+def test_waits_and_memory(engine):
+    need_engine(engine)
+    job = f"{build('locks.c', '-pthread')} 30; {build('allocs.c')} 40000"
+    locus("record", "--engine", engine, "--wall", "--alloc", "--rotate", "200ms", "-o", "out", "--", "sh", "-c", job)
+    for options in (["--by", "lock"], ["--critical-path"], ["--process-tree"], ["-e", "wall", "--tree"]):
+        locus("report", "out", *options)
+    assert "leaky_site" in locus("report", "out", "-e", "peak").stdout
+    locus("view", "out", "-o", "out.html")
+
+
 def test_reading():
     locus("record", "-F", 199, "--embed", "--", *JOB)
     twice = ["profile.locus", "profile.locus"]

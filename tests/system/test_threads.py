@@ -34,6 +34,12 @@ def test_recording(engine, options):
     assert os.path.isfile("out") or len(list(pathlib.Path("out").iterdir())) > 1
 
 
+def test_waits_and_memory():
+    script = "[bytes(9**6) for _ in range(999)]"
+    watched("record", "--wall", "--alloc", "-o", "out", "--", "/usr/bin/python3", "-c", script)
+    assert "alloc" in {sample["event"] for sample in samples("out")}
+
+
 def test_a_low_rate():
     watched("record", "-F", 19, "--rotate", "200ms", "--keep", "1G", "-o", "out", "--", *JOB)
     assert samples("out")

@@ -69,7 +69,7 @@ struct HeapChannel {
   uint32_t lost_frees;
   // By PID: whether the process has frames that must be read while its thread waits.
   uint8_t holds[kHeapPidSlots];
-  uint8_t ring[kHeapRingSize];
+  __attribute__((aligned(64))) uint8_t ring[kHeapRingSize];
   uint8_t slack[sizeof(struct HeapRecord) + sizeof(struct HeapStack) + kLargestHeapStack];
 };
 

@@ -125,7 +125,9 @@ void ChannelReader::keep(const HeapRecord& record, Bytes rest) {
   kept.stack.assign(bytes.begin(), bytes.end());
   stack_bytes_ += bytes.size();
   const auto walker = followed_.find(kept.head.pid);
-  if (!walker) return;
+  // A record may name any thread, and only the process's own may be read.
+  if (!walker || access(fmt::format("/proc/{}/task/{}", kept.head.pid, kept.head.tid).c_str(), F_OK) != 0)
+    return;
   kept.chain = (kept.head.flags & kHeapIsHeld) != 0
                    ? chains_.read({0, kept.head.pid, kept.head.tid}, *walker, 0)
                    : OwnedChain{{.status = kChainLate}};

@@ -34,6 +34,11 @@ std::string_view verdict_on(const Comparison& comparison, const Estimate& estima
   return estimate.change() > 0 ? "more" : comparison.metric.unit == profile::Unit::bytes ? "less" : "fewer";
 }
 
+// An empty heap is compared as one byte.
+bool had_nothing(const Comparison& comparison) {
+  return comparison.metric.unit == profile::Unit::bytes && comparison.total.before <= 1;
+}
+
 std::string describe_side(const Comparison& comparison, bool after) {
   uint64_t samples = 0;
   std::string path;
@@ -54,11 +59,14 @@ void write_diff_heading(const Comparison& comparison, size_t width, Sink& out) {
   const Estimate& total = comparison.total;
   write_wrapped(out, "Before    ", describe_side(comparison, false), width);
   write_wrapped(out, "After     ", describe_side(comparison, true), width);
-  write_wrapped(out, "Change    ",
-                fmt::format("{} ({:+.1f}%) {}: {}", format_change(comparison, total.change()),
-                            100 * total.change() / total.before, format_interval(comparison, total),
-                            total.is_significant() ? verdict_on(comparison, total) : "within noise"),
-                width);
+  write_wrapped(
+      out, "Change    ",
+      fmt::format("{} ({}) {}: {}", format_change(comparison, total.change()),
+                  had_nothing(comparison) ? "from nothing"
+                                          : fmt::format("{:+.1f}%", 100 * total.change() / total.before),
+                  format_interval(comparison, total),
+                  total.is_significant() ? verdict_on(comparison, total) : "within noise"),
+      width);
   write_wrapped(
       out, "Noise     ",
       fmt::format("the 95% intervals cover sampling{} and up to {:g}% of drift in the machine's speed{}",
@@ -162,10 +170,14 @@ std::vector<std::string> describe_growth(const Comparison& comparison, double pe
   std::vector<std::string> lines;
   for (const query::FunctionChange& each : comparison.functions) {
     if (!comparison.has_grown(each, percent)) continue;
-    lines.push_back(fmt::format(
-        "{} has grown by at least {}, which is {:.1f}% of the total before (limit: {:g}%)",
-        shorten_function(printable(comparison.names.functions[each.function].name), 100),
-        format_mean(comparison, each.self.low), 100 * each.self.low / comparison.total.before, percent));
+    lines.push_back(
+        fmt::format("{} has grown by at least {}, {} (limit: {:g}%)",
+                    shorten_function(printable(comparison.names.functions[each.function].name), 100),
+                    format_mean(comparison, each.self.low),
+                    had_nothing(comparison) ? "from nothing"
+                                            : fmt::format("which is {:.1f}% of the total before",
+                                                          100 * each.self.low / comparison.total.before),
+                    percent));
   }
   return lines;
 }

@@ -35,7 +35,11 @@ std::vector<profile::Event> heap_events(const HeapOptions& options) {
 std::optional<events::Sample> HeapTracker::admit(const events::Sample& sample) {
   type_.clear();
   TrackedProcess* process = processes_.find(sample.pid);
-  if (process == nullptr) return std::nullopt;
+  // The library's records are the program's word, and must not lead us to a stranger's thread.
+  if (process == nullptr ||
+      (!sample.is_watched_call && !process->threads.contains(sample.tid) &&
+       access(fmt::format("/proc/{}/task/{}", sample.pid, sample.tid).c_str(), F_OK) != 0))
+    return std::nullopt;
   const bool counts_objects = process->generated && process->generated->counts_allocations();
   // A JVM's objects lie in mappings, which must not count again.
   if (!sample.is_watched_call) return counts_objects ? std::nullopt : std::optional(sample);

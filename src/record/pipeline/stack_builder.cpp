@@ -84,7 +84,7 @@ void StackBuilder::merge_script_frames(std::vector<KeptFrame>* kept) {
     return call;
   };
   const auto note_place = [&](std::span<const runtime::ScriptFrame> call, const CodeImage& image) {
-    if (!call.empty() && !call[0].function->file.empty())
+    if (notes_script_places_ && !call.empty() && !call[0].function->file.empty())
       script_places_.push_back({locations_.back(), image.id, call});
   };
   for (uint32_t index = 0; index < frames_.size(); ++index) {

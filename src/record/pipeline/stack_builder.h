@@ -21,6 +21,7 @@ class StackBuilder final : private unwind::Target {
         rows_(rows),
         live_(options.tracking.live),
         is_sparse_(options.tracking.is_sparse),
+        notes_script_places_(options.embed),
         rules_(options.rules) {}
 
   // If `kept` is given, it gets the same frames.
@@ -29,7 +30,7 @@ class StackBuilder final : private unwind::Target {
   void build_kernel_part(const events::Sample& sample);
   // Of the last build(), leaf first.
   std::span<const profile::LocationId> locations() const { return locations_; }
-  // Its calls in a script's source.
+  // Its calls in a script's source; only for --embed.
   std::span<const ScriptPlace> script_places() const { return script_places_; }
   CutCause cut_cause() const { return cut_cause_; }
   bool lacks_script_frames() const { return script_.unread_after.has_value(); }
@@ -86,6 +87,7 @@ class StackBuilder final : private unwind::Target {
   ProfileRows& rows_;
   bool live_;
   bool is_sparse_;
+  bool notes_script_places_;
   capture::RuleSink* rules_;
   std::vector<DeepImage> deep_images_;
 
