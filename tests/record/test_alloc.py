@@ -33,7 +33,7 @@ def check_allocs(printed, is_whole=True):
     leaked = truth.pop("leaked")
     found = of("alloc")
     assert weight(found) == pytest.approx(sum(truth.values()), rel=0.08)
-    assert not is_whole or weight(found, lambda sample: sample["stack"] == "complete") >= 0.99 * weight(found)
+    assert not is_whole or weight(found, lambda each: each["stack"] == "complete") >= 0.99 * weight(found)
     for site, size in truth.items():
         assert weight(found, under(site)) / weight(found) == pytest.approx(size / sum(truth.values()), abs=0.04)
     assert section("alloc")["allocations"] == pytest.approx(400000 * 21, rel=0.12)
@@ -53,8 +53,8 @@ def test_shares_leak_and_peak(engine):
 
 def test_an_ordinary_user_where_perf_events_are_denied():
     need_engine("ptrace")
-    done = run(build("deny_perf.c"), "/usr/bin/env", *unprivileged_locus(), "record", "--engine", "auto", "--alloc", "--",
-               build("allocs.c"))
+    done = run(build("deny_perf.c"), "/usr/bin/env", *unprivileged_locus(), "record", "--engine", "auto", "--alloc",
+               "--", build("allocs.c"))
     assert info()["engine"] == "ptrace"
     check_allocs(done.stdout)
 

@@ -34,7 +34,7 @@ def test_every_hit_is_a_sample_under_its_callers(program, engine, kind):
     [counter] = [line.split()[0] for line in run("nm", program).stdout.splitlines() if line.endswith(" counter")]
     event = {"uprobe": f"uprobe:{program}:probed", "usdt": f"usdt:{program}:phases:step", "mem": f"mem:0x{counter}/8:w"}
     locus("record", "--engine", engine, "-e", f"{event[kind]},cpu-clock", "--", "sh", "-c", '"$0" calls', program)
-    found = [sample for sample in samples() if sample["event"] == event[kind] and sample["frames"][0]["kind"] != "kernel"]
+    found = [each for each in samples() if each["event"] == event[kind] and each["frames"][0]["kind"] != "kernel"]
     assert sorted(collections.Counter(sample["pid"] for sample in found).values()) == [30, 70]
     assert all(functions(sample)[:3] == ["probed", "calls", "main"] and sample["period"] == 1 for sample in found)
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/result.h"
 #include "capture/scheduling.h"
 
 namespace locus::capture {
