@@ -12,8 +12,8 @@ RECORD = [LOCUS, "record", "--alloc", "--"]
 JAVA = [os.environ.get("LOCUS_JAVA", "java"), "-cp", ".", "Allocs"]
 
 
-def section(event: str, *arguments: str) -> Any:
-    return json.loads(output([LOCUS, "report", "--format", "json", "-e", event, *arguments]))["events"][0]
+def section(event: str) -> Any:
+    return json.loads(output([LOCUS, "report", "--format", "json", "-e", event]))["events"][0]
 
 
 def check_shares(title: str, sites: Sequence[str], total: int, points: int) -> None:
@@ -39,7 +39,7 @@ def check_errors(runs: int = 100) -> None:
 
 
 def check_cost(title: str, command: Sequence[str], target: float, has_peer: bool = True) -> None:
-    prefixes = {"bare": [], "locus": RECORD, "cpu": [LOCUS, "record", "--"]}
+    prefixes: dict[str, list[str]] = {"bare": [], "locus": RECORD, "cpu": [LOCUS, "record", "--"]}
     costs = interleave({name: functools.partial(measure, [*prefix, *command], ["profile.locus"])
                         for name, prefix in prefixes.items()})
     detail = f"without --alloc {costs['cpu'].cpu / costs['bare'].cpu:.2f}"

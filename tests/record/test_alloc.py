@@ -19,6 +19,10 @@ def of(event, *arguments, path="profile.locus"):
     return samples(path, "-e", event, *arguments)
 
 
+def build_allocators(*flags):
+    return build("allocators.cpp", "-pthread", "-fno-optimize-sibling-calls", *flags, cc="g++")
+
+
 def under(function):
     return lambda sample: function in functions(sample)
 
@@ -61,8 +65,7 @@ def test_an_ordinary_user_where_perf_events_are_denied():
 
 @pytest.mark.parametrize("allocator", ["", "libjemalloc.so.2", "libtcmalloc_minimal.so.4"])
 def test_every_way_to_allocate(allocator):
-    program = build("allocators.cpp", "-pthread", *(["-Wl,--no-as-needed", f"-l:{allocator}"] if allocator else []),
-                    cc="g++")
+    program = build_allocators(*(["-Wl,--no-as-needed", f"-l:{allocator}"] if allocator else []))
     assert locus("record", "--alloc=4KiB", "--", program).stdout.endswith("done\n")
     taken, live = of("alloc"), of("live")
     for way in WAYS:
@@ -72,7 +75,7 @@ def test_every_way_to_allocate(allocator):
 
 
 def test_threads_signals_forks_and_dlopen():
-    done = locus("record", "--alloc", "--", build("allocators.cpp", "-pthread", cc="g++"), "storm")
+    done = locus("record", "--alloc", "--", build_allocators(), "storm")
     assert done.stdout == "done\n" and "not seen" not in done.stderr
     found = of("alloc")
     assert weight(found, under("by_malloc")) == pytest.approx(85000 * 2**16, rel=0.06)
@@ -174,7 +177,7 @@ def test_the_gate_catches_a_new_leak():
 
 def test_pprof_has_the_heap_types_of_go():
     need("go")
-    locus("record", "--alloc=64K", "--", build("allocators.cpp", "-pthread", cc="g++"))
+    locus("record", "--alloc=64K", "--", build_allocators())
     locus("export", "--format", "pprof", "-o", "heap.pb.gz")
     for kind, expected in (("alloc_space", 8000 * 2**16), ("inuse_space", 2000 * 2**16), ("alloc_objects", 8000),
                            ("inuse_objects", 2000)):

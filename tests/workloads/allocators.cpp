@@ -1,6 +1,7 @@
 // Each way to allocate takes 1,000 blocks of 64 KiB in a function of its own, and frees all but 250 of them,
 // on another thread. With "storm", threads, signals, forks and dlopen all allocate at once, and nothing
 // leaks.
+// Build it with -fno-optimize-sibling-calls.
 #include <dlfcn.h>
 #include <malloc.h>
 #include <sys/mman.h>
@@ -15,7 +16,7 @@
 #include <thread>
 #include <vector>
 
-#define SITE extern "C" __attribute__((noinline, optimize("no-optimize-sibling-calls"))) void*
+#define SITE extern "C" __attribute__((noinline)) void*
 
 constexpr size_t kSize = 64 << 10;
 constexpr std::align_val_t kAlignment{256};
@@ -73,7 +74,7 @@ int main(int argc, char** /*argv*/) {
     for (const auto take : {by_malloc, by_calloc, by_realloc, by_aligned_alloc, by_posix_memalign})
       use(take, free);
     use(by_new, [](void* block) { delete[] static_cast<char*>(block); });
-    use(by_aligned_new, [](void* block) { operator delete(block, kSize, kAlignment); });
+    use(by_aligned_new, [](void* block) { operator delete(block, kAlignment); });
     use(by_mmap, [](void* block) {
       munmap(static_cast<char*>(block) + kSize / 4, kSize / 2);
       munmap(block, kSize);
@@ -81,7 +82,8 @@ int main(int argc, char** /*argv*/) {
   }
   try {
     volatile size_t too_much = size_t{1} << 60U;
-    return operator new(too_much) != nullptr ? 1 : 2;
+    void* volatile block = operator new(too_much);
+    operator delete(block);
   } catch (const std::bad_alloc&) {
     puts("done");
   }

@@ -80,7 +80,7 @@ std::string describe_error(const query::BlockEstimate& estimate, uint64_t bytes)
 
 std::string describe_section(const Section& section) {
   const query::Amount& amount = section.metric.amount;
-  const std::string title =
+  std::string title =
       fmt::format("{}: {}", printable(section.metric.name), count_of(amount.samples, "sample", "samples"));
   if (!section.blocks) return title;
   const std::string error = describe_error(section.blocks->all, amount.weight);

@@ -1,4 +1,6 @@
 // Writes records to the channel. System calls are made directly, so that none is a cancellation point.
+#undef _GNU_SOURCE
+#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>

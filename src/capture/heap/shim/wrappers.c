@@ -1,5 +1,7 @@
 // Takes the place of the allocator's functions, and passes each call on to the next library that has it.
 #undef _FILE_OFFSET_BITS
+#undef _GNU_SOURCE
+#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <link.h>
 #include <stdarg.h>
@@ -243,6 +245,7 @@ EXPORTED int munmap(void* start, size_t length) {
 EXPORTED void* mremap(void* start, size_t length, size_t new_length, int flags, ...) {
   va_list rest;
   va_start(rest, flags);
+  // NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): Clang 14 misses va_start in all files but its first
   void* new_start = (flags & MREMAP_FIXED) != 0 ? va_arg(rest, void*) : NULL;
   va_end(rest);
   void* moved = (void*)syscall(SYS_mremap, start, length, new_length, flags, new_start);
