@@ -54,6 +54,7 @@ static void storm() {
   const itimerval often = {{0, 500}, {0, 500}};
   setitimer(ITIMER_REAL, &often, nullptr);
   std::vector<std::thread> threads;
+  threads.reserve(4);
   for (int thread = 0; thread < 4; ++thread) threads.emplace_back(churn, 20000);
   for (int round = 0; round < 50; ++round) {
     dlclose(dlopen("libz.so.1", RTLD_NOW));
