@@ -40,6 +40,15 @@ locus_dependency(iberty iberty)
 locus_dependency(elf elf z zstd)
 locus_dependency(dw dw elf z zstd lzma bz2)
 
+# Always from their archives: few runs need them, and as shared libraries they would slow the start of all.
+foreach(name re2 sqlite3)
+  find_library(LOCUS_ARCHIVE_${name} lib${name}.a REQUIRED)
+  add_library(deps::${name} INTERFACE IMPORTED GLOBAL)
+  target_link_libraries(deps::${name} INTERFACE ${LOCUS_ARCHIVE_${name}} Threads::Threads)
+endforeach()
+# SQLite refers to dlopen, for extensions that locus never allows, and glibc warns of that in a static program.
+target_link_options(deps::sqlite3 INTERFACE "$<${wants_archives}:LINKER:--wrap=dlopen,--defsym=__wrap_dlopen=abort>")
+
 # Debian has fmt only as a shared library, so src/base compiles it from its headers, once.
 find_path(LOCUS_FMT_INCLUDE fmt/format-inl.h REQUIRED)
 find_path(LOCUS_EXPECTED_INCLUDE tl/expected.hpp REQUIRED)

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # What the viewer's tests and benchmark share. Source it after setup.sh.
 
-# Installs Chromium, Node.js and the packages of viewer/package-lock.json, and bundles viewer/test for Node.js.
+# Installs the browsers, Node.js and the packages of viewer/package-lock.json, and bundles viewer/test for Node.js.
 prepare_viewer_checks() {
   install_packages build test viewer
   if ! command -v npm >/dev/null; then install_packages node; fi

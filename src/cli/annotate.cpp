@@ -10,7 +10,7 @@ class AnnotateCommand : public Command {
   std::vector<Option> options() override {
     std::vector<Option> options = {
         {"FUNCTION",
-         &options_.function,
+         &function_,
          "",
          "A name as a report shows it, or a part of one; IMAGE:NAME for one image's",
          {},
@@ -23,18 +23,20 @@ class AnnotateCommand : public Command {
         {"--objdump", &options_.disassembler.program, "PROGRAM", "The GNU or LLVM objdump to run"},
         {"--format", &format_, "FORMAT", "How to write it", {"text", "json"}}};
     input_.add_options(options);
-    filter_.add_options(options);
+    filter_.add_choosing_options(options);
     return options;
   }
 
   Result<int> run() override {
     LOCUS_TRY(filter_.parse());
+    LOCUS_ASSIGN(options_.function, option_value("FUNCTION", query::parse_pattern(function_)));
     options_.with_source = !no_source_;
     options_.with_code = !no_code_;
     options_.disassembler.intel_syntax = syntax_ == "intel";
     options_.search = {input_.sysroot(), input_.debug_dirs()};
     options_.width = output_width();
     LOCUS_ASSIGN(const store::Loaded loaded, input_.load(input_.paths(), filter_.keep_dispatch_frames()));
+    tell_of(loaded.summary.filtered.matches);
     LOCUS_ASSIGN(const output::Annotation annotation,
                  output::annotate(loaded.profile, options_, print_warning));
     LOCUS_TRY(output::write_output("-", [&](output::Sink& out) -> Result<void> {
@@ -49,6 +51,7 @@ class AnnotateCommand : public Command {
   ProfileInput input_;
   FilterOptions filter_;
   output::AnnotateOptions options_;
+  std::string function_;
   std::string format_ = "text";
   std::string syntax_ = "att";
   bool no_source_ = false;

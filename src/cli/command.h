@@ -48,6 +48,9 @@ struct Registration {
 };
 std::vector<CommandInfo>& registered_commands();
 
+// What the options hold: each long name, or "" for a positional argument, with its value, or "" for a flag.
+std::vector<std::pair<std::string, std::string>> given_arguments(const std::vector<Option>& options);
+
 Failure usage_error(std::string message);
 bool is_usage_error(const Error& error);
 

@@ -36,9 +36,12 @@ class DiffCommand : public Command {
          {"--fail-above", &fail_above_, "PERCENT",
           "Exit with 3 if a function's own time has grown, beyond noise, by more than this much of BEFORE's "
           "total"},
+         {"--fail-total-above", &fail_total_above_, "PERCENT",
+          "Exit with 3 if the total, or with --focus a function's total, has grown beyond noise and by more "
+          "than this"},
          {"--drift", &drift_, "PERCENT", "How far the machine's speed may differ between runs"},
-         {"--format", &format_, "FORMAT", "What to print", {"text", "json"}},
-         {"-n,--limit", &limit_, "N", "Print N functions; 0 is all (default: 20 as text, all as JSON)"},
+         {"--format", &format_, "FORMAT", "What to print", {"text", "markdown", "json"}},
+         {"-n,--limit", &limit_, "N", "Print N functions; 0 is all (default: 20; all as JSON)"},
          {"-o,--output", &output_, "OUT.html", "Also write a differential flame graph"}});
     filter_.add_options(options);
     options.push_back(filter_.cut_libraries());
@@ -55,12 +58,12 @@ class DiffCommand : public Command {
     LOCUS_ASSIGN(const query::Comparison comparison, query::compare(profile, symbols, runs_, drift / 100));
     LOCUS_TRY(output::write_output("-", [&](output::Sink& out) -> Result<void> {
       if (format_ == "text") output::write_diff_text(comparison, options_, out);
+      if (format_ == "markdown") output::write_diff_markdown(comparison, options_, out);
       if (format_ == "json") output::write_diff_json(comparison, symbols, options_, out);
       return {};
     }));
     if (!output_.empty()) LOCUS_TRY(write_page(profile, symbols, comparison));
-    if (!options_.fail_above) return 0;
-    const std::vector<std::string> grown = output::describe_growth(comparison, *options_.fail_above);
+    const std::vector<std::string> grown = output::describe_growth(comparison, options_, printable);
     for (const std::string& line : grown) print_message(line);
     return grown.empty() ? 0 : kGateFailed;
   }
@@ -71,8 +74,11 @@ class DiffCommand : public Command {
     if (fail_above_ != kNotGiven) {
       LOCUS_ASSIGN(options_.fail_above, parse_percentage("--fail-above", fail_above_));
     }
+    if (fail_total_above_ != kNotGiven) {
+      LOCUS_ASSIGN(options_.fail_total_above, parse_percentage("--fail-total-above", fail_total_above_));
+    }
     options_.width = output_width();
-    if (format_ == "text") options_.max_rows = kDefaultDiffRows;
+    if (format_ != "json") options_.max_rows = kDefaultDiffRows;
     if (!limit_.empty()) {
       const std::optional<uint32_t> limit = parse_number<uint32_t>(limit_);
       if (!limit) return usage_error(fmt::format("--limit: '{}' is not a whole number", limit_));
@@ -118,12 +124,29 @@ class DiffCommand : public Command {
       if (loaded->summary.samples == 0)
         return fail("{} has no samples: record for longer, or at a higher rate (-F)", each.path);
       warn_of_gaps(each.path, loaded->summary);
-      tell_of_idle_threads(loaded->summary.idle);
+      tell_of(query::Filtered{loaded->summary.filtered.idle});
+      LOCUS_TRY(add_matches(each.path, loaded->summary.filtered.matches));
+      for (const query::EventSummary& event : loaded->summary.events)
+        each.unfiltered[event.metric.name] = event.metric.amount;
       stand_in_for_empty_heap(loaded->profile);
       each.recordings = loaded->profile.recordings.size();
       LOCUS_TRY(collector.add(loaded->profile));
     }
     return collector.take();
+  }
+
+  // A name must not stand for one function before and for another after.
+  Result<void> add_matches(const std::string& path, const std::vector<query::Match>& matches) {
+    options_.matches.resize(matches.size());
+    for (size_t i = 0; i < matches.size(); ++i) {
+      query::Match& known = options_.matches[i];
+      if (known.count > 0 && matches[i].count > 0 && known.bare_name != matches[i].bare_name) {
+        return fail("'{}' matches {} in {}, but {} in another run; give the name in full, or /an expression/",
+                    known.pattern, matches[i].names[0], path, known.names[0]);
+      }
+      if (matches[i].count >= known.count) known = matches[i];
+    }
+    return {};
   }
 
   // A run that leaks nothing must still compare with one that does.
@@ -148,13 +171,18 @@ class DiffCommand : public Command {
   }
 
   Result<void> write_page(const profile::Profile& profile, const query::Symbols& symbols,
-                          const query::Comparison& comparison) const {
+                          const query::Comparison& comparison) {
     const auto name_side = [](const std::vector<std::string>& paths) {
       return std::string(base_name(paths.front())) +
              (paths.size() > 1 ? fmt::format(" and {} more", paths.size() - 1) : "");
     };
     output::ViewOptions options = {.title = name_side(before_) + " → " + name_side(after_),
                                    .comparison = &comparison};
+    options.arguments = given_arguments(this->options());
+    std::erase_if(options.arguments, [](const auto& each) {
+      return each.first.empty() || each.first.starts_with("--fail") || each.first == "--format" ||
+             each.first == "--output";
+    });
     LOCUS_ASSIGN(options.quality, output::describe_quality(profile));
     LOCUS_TRY(output::write_output(
         output_, [&](output::Sink& out) { return output::write_view(profile, symbols, options, out); }));
@@ -173,6 +201,7 @@ class DiffCommand : public Command {
   std::vector<std::string> after_;
   std::vector<query::Run> runs_;
   std::string fail_above_ = kNotGiven;
+  std::string fail_total_above_ = kNotGiven;
   std::string drift_ = "15";
   std::string format_ = "text";
   std::string limit_;
@@ -183,6 +212,7 @@ const Registration kDiff({"diff", 26, "Show what changed between two profiles", 
   locus diff old.locus new.locus
   locus diff old.locus new.locus -o diff.html         a differential flame graph
   locus diff --before old-*.locus --after new-*.locus --fail-above 5
+  locus diff old.locus new.locus --focus parse --fail-total-above 10 --format markdown
 
 Both sides must have done the same work. A change is a result only if its interval excludes zero.)",
                           [] { return std::make_unique<DiffCommand>(); }});

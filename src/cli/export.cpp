@@ -69,7 +69,7 @@ class ExportCommand : public Command {
     LOCUS_TRY(input_.check_output(output_));
     LOCUS_ASSIGN(const store::Loaded loaded, input_.load(input_.paths(), filter_, format.sums));
     const profile::Profile& profile = loaded.profile;
-    tell_of_idle_threads(loaded.summary.idle);
+    tell_of(loaded.summary.filtered);
     output::ExportOptions options;
     if (!weight_.empty())
       options.weighting = weight_ == "samples" ? query::Weighting::samples : query::Weighting::period;

@@ -108,11 +108,17 @@ Result<void> ProfileInput::check_output(const std::string& path) const {
 }
 
 void FilterOptions::add_options(std::vector<Option>& options) {
+  add_choosing_options(options);
+  std::ranges::copy(operations_.reshaping_options(), std::back_inserter(options));
+}
+
+void FilterOptions::add_choosing_options(std::vector<Option>& options) {
   options.insert(
       options.end(),
       {{"-p,--pid", &pids_, "PID[,PID...]", "Only these processes"},
        {"--tid", &tids_, "TID[,TID...]", "Only these threads"},
-       {"--comm", &filter_.comms, "NAME", "Only threads or processes of this name; * and ? are wildcards"},
+       {"--comm", &filter_.comms, "NAME",
+        "Only threads or processes of this name or title; * and ? are wildcards"},
        {"--container", &filter_.containers, "ID", "Only this container"},
        {"--label", &labels_, "KEY=VALUE", "Only recordings with this label"},
        {"--cpu", &cpus_, "CPU[,CPU...]", "Only these CPUs"},
@@ -121,15 +127,16 @@ void FilterOptions::add_options(std::vector<Option>& options) {
         "In wall time, keep the threads that only wait for work"},
        {"--image", &filter_.images, "IMAGE",
         "Only samples taken in this image: a path, file name or build ID"},
-       {"--focus", &filter_.functions, "FUNCTION", "Only samples with this function in their stack"},
        {"--from", &from_, "TIME", "Only samples from this time on, counted from the recording's start"},
        {"--to", &to_, "TIME", "Only samples before this time"},
        {"--no-inline", &no_inline_, "", "Count inlined calls as part of the function that holds them"},
        {"--interpreter-frames", &interpreter_frames_, "",
         "Keep the frames in which an interpreter only runs its script"}});
+  std::ranges::copy(operations_.choosing_options(), std::back_inserter(options));
 }
 
 Result<void> FilterOptions::parse() {
+  LOCUS_ASSIGN(filter_.operations, operations_.parse());
   LOCUS_TRY(parse_numbers("--pid", pids_, filter_.pids));
   LOCUS_TRY(parse_numbers("--tid", tids_, filter_.tids));
   LOCUS_TRY(parse_numbers("--cpu", cpus_, filter_.cpus));
@@ -153,14 +160,20 @@ Option FilterOptions::cut_libraries() {
           "Keep the library and kernel frames under the call that waited or allocated"};
 }
 
-Result<query::IdleThreads> FilterOptions::apply(profile::Profile& profile) const {
-  LOCUS_ASSIGN(const query::IdleThreads idle, query::apply_filter(profile, filter_));
-  query::reshape(profile, shape());
-  return idle;
+Result<query::Filtered> FilterOptions::apply(profile::Profile& profile) const {
+  return query::apply_filter(profile, filter_, shape());
 }
 
-void tell_of_idle_threads(const query::IdleThreads& idle) {
-  if (idle.count > 0) print_message(output::describe_idle_threads(idle));
+void tell_of(const query::Filtered& filtered) {
+  if (filtered.idle.count > 0) print_message(output::describe_idle_threads(filtered.idle));
+  tell_of(filtered.matches);
+}
+
+void tell_of(const std::vector<query::Match>& matches) {
+  for (const query::Match& match : matches) {
+    if (match.count == 0) print_warning(fmt::format("{} {} matches no function", match.flag, match.pattern));
+    if (match.count > 0 && !match.is_literal) print_message("matched " + output::describe_match(match));
+  }
 }
 
 Result<profile::Label> parse_label(const std::string& text) {

@@ -1,7 +1,7 @@
 // What the commands that read profiles share: their files, where to find names, and filters.
 #pragma once
 
-#include "cli/command.h"
+#include "cli/operation_options.h"
 #include "store/load.h"
 
 namespace locus::cli {
@@ -50,9 +50,11 @@ class ProfileInput {
 class FilterOptions {
  public:
   void add_options(std::vector<Option>& options);
+  // The same without those that reshape stacks, for a command that needs each address whole.
+  void add_choosing_options(std::vector<Option>& options);
   // Call it before loading, so that wrong usage shows at once.
   Result<void> parse();
-  Result<query::IdleThreads> apply(profile::Profile& profile) const;
+  Result<query::Filtered> apply(profile::Profile& profile) const;
   const query::Filter& filter() const { return filter_; }
   query::Filter& filter() { return filter_; }
   query::Shape shape() const {
@@ -69,6 +71,7 @@ class FilterOptions {
 
  private:
   query::Filter filter_;
+  OperationOptions operations_;
   std::vector<std::string> pids_;
   std::vector<std::string> tids_;
   std::vector<std::string> cpus_;
@@ -82,7 +85,9 @@ class FilterOptions {
 };
 
 // For an output with no summary of its own.
-void tell_of_idle_threads(const query::IdleThreads& idle);
+void tell_of(const query::Filtered& filtered);
+// The part of that about patterns: those that match nothing, and names that were not given in full.
+void tell_of(const std::vector<query::Match>& matches);
 
 // From "KEY=VALUE".
 Result<profile::Label> parse_label(const std::string& text);

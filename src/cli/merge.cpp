@@ -13,7 +13,7 @@ class MergeCommand : public Command {
   std::vector<Option> options() override {
     std::vector<Option> options = {{"-o,--output", &output_, "OUT", "The profile to write"}};
     input_.add_options(options);
-    filter_.add_options(options);
+    filter_.add_choosing_options(options);
     return options;
   }
 
@@ -22,6 +22,7 @@ class MergeCommand : public Command {
     input_.keep_stored_events();
     LOCUS_ASSIGN(const store::Loaded loaded, input_.load(input_.paths(), filter_.keep_dispatch_frames()));
     const profile::Profile& profile = loaded.profile;
+    tell_of(loaded.summary.filtered.matches);
     LOCUS_TRY(replace_file(output_, 0600, [&](UniqueFd file) {
       return profile::write_profile(profile, std::move(file), output_);
     }));

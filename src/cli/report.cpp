@@ -15,7 +15,6 @@ namespace {
 using output::View;
 
 // Text is for reading, so unless told otherwise it leaves out the long tail.
-constexpr size_t kDefaultTextRows = 40;
 constexpr double kDefaultTreePercent = 1;
 
 Result<double> parse_percent(std::string_view text) {
@@ -31,17 +30,19 @@ class ReportCommand : public Command {
   std::vector<Option> options() override {
     std::vector<Option> options = {
         {"--by", &by_, "KEY[,KEY...]",
-         "function, image, line, address, comm, process, thread, cpu, container, host, label, label:KEY, "
-         "type, wait, lock or waker"},
+         "function, image, line, file, directory, package, language, address, comm, process, thread, cpu, "
+         "container, host, label, label:KEY, "
+         "time:STEP, type, wait, lock or waker"},
         {"--tree", &tree_, "", "Show the call tree, from the roots down"},
-        {"--callers", &options_.function, "FUNCTION", "Show the callers of a function, from the inside out"},
+        {"--callers", &callee_, "PATTERN", "Show the callers of a function, from the inside out"},
         {"--critical-path", &critical_path_, "",
          "Show the work and waits that decided the length of the run, or of --tid, -p or --to"},
         {"--process-tree", &process_tree_, "",
          "Show each process under its parent, with its start, wall time and CPU time"},
         {"--sort", &sort_, "SHARE", "What to order a flat report by", {"self", "total"}},
         {"--spread", &options_.spread, "", "Add each row's minimum, mean and maximum across the recordings"},
-        {"-n,--limit", &limit_, "ROWS", "Show at most this many rows for each event; 0 shows all (text: 40)"},
+        {"-n,--limit", &limit_, "ROWS",
+         "Show at most this many rows for each event; 0 shows all (text: those that matter)"},
         {"--min-percent", &min_percent_, "PERCENT", "Leave out smaller rows (trees as text: 1)"},
         {"--format", &format_, "FORMAT", "How to write it", {"text", "json", "csv"}},
         {"--width", &width_, "COLUMNS",
@@ -63,11 +64,12 @@ class ReportCommand : public Command {
                  critical_path_ ? load_critical_path(path) : input_.load(input_.paths(), filter_, sums()));
     auto& [profile, summary, callers] = loaded;
     const auto wall = query::find_wall_shares(profile, critical_path_ || !filter_.filter().events.empty());
-    if (has_wait_key())
-      LOCUS_TRY(query::keep_waits(profile, std::ranges::count(options_.keys, query::Key::lock) > 0));
-    if (has_type_key()) LOCUS_TRY(query::keep_allocations(profile));
+    if (has_wait_key()) LOCUS_TRY(query::keep_waits(profile, has(query::Key::lock)));
+    if (has(query::Key::type)) LOCUS_TRY(query::keep_allocations(profile));
+    if (has(query::Key::time)) LOCUS_TRY(query::split_at_steps(profile, key_arguments_.time_step_ns));
+    if (format_ == "csv") tell_of(summary.filtered.matches);
     const query::Symbols symbols(profile);
-    query::Grouping grouping(profile, symbols, options_.keys, query::label_keys_in(by_));
+    query::Grouping grouping(profile, symbols, options_.keys, key_arguments_);
     LOCUS_ASSIGN(output::Report report, output::make_report(grouping, options_, summary, callers));
     report.wall = wall;
     report.asks_for_live_blocks = std::ranges::any_of(filter_.filter().events, query::is_of_live_blocks);
@@ -85,11 +87,11 @@ class ReportCommand : public Command {
  private:
   bool has_wait_key() const { return std::ranges::any_of(options_.keys, query::describes_wait); }
 
-  bool has_type_key() const { return std::ranges::count(options_.keys, query::Key::type) > 0; }
+  bool has(query::Key key) const { return std::ranges::count(options_.keys, key) > 0; }
 
-  // Sums have no waits, and no types.
+  // Sums have no waits, types or times.
   std::optional<store::Sums> sums() const {
-    if (has_wait_key() || has_type_key()) return std::nullopt;
+    if (has_wait_key() || has(query::Key::type) || has(query::Key::time)) return std::nullopt;
     using enum store::Sums::Stacks;
     return store::Sums{.keys = options_.keys,
                        .stacks = options_.view == View::flat ? totals : whole,
@@ -103,8 +105,8 @@ class ReportCommand : public Command {
     everything.keep_dispatch_frames().filter().labels = filter.labels;
     LOCUS_ASSIGN(store::Loaded loaded, input_.load(input_.paths(), everything));
     LOCUS_ASSIGN(path, query::keep_critical_path(loaded.profile, filter));
-    filter = {.cpus = filter.cpus, .images = filter.images, .functions = filter.functions};
-    LOCUS_TRY(filter_.apply(loaded.profile));
+    filter = {.cpus = filter.cpus, .images = filter.images, .operations = filter.operations};
+    LOCUS_ASSIGN(loaded.summary.filtered, filter_.apply(loaded.profile));
     return loaded;
   }
 
@@ -119,20 +121,22 @@ class ReportCommand : public Command {
 
   Result<void> choose_view() {
     using query::Key;
-    LOCUS_ASSIGN(options_.keys, option_value("--by", query::parse_keys(by_)));
+    LOCUS_ASSIGN(options_.keys, option_value("--by", query::parse_keys(by_, key_arguments_)));
+    LOCUS_ASSIGN(options_.function, option_value("--callers", query::parse_pattern(callee_)));
     options_.by_total = sort_ == "total";
-    if (tree_ && !options_.function.empty()) return usage_error("give --tree or --callers, not both");
+    if (tree_ && !callee_.empty()) return usage_error("give --tree or --callers, not both");
     if (process_tree_ &&
-        (tree_ || critical_path_ || options_.spread || !options_.function.empty() || by_ != "function"))
+        (tree_ || critical_path_ || options_.spread || !callee_.empty() || by_ != "function"))
       return usage_error(
           "--process-tree takes none of --by, --tree, --callers, --spread and --critical-path");
     if (critical_path_ && options_.spread) return usage_error("give --critical-path or --spread, not both");
-    if (!options_.function.empty()) filter_.keep_library_frames();
-    options_.view = tree_ ? View::tree : options_.function.empty() ? View::flat : View::callers;
+    if (!callee_.empty()) filter_.keep_library_frames();
+    options_.view = tree_ ? View::tree : callee_.empty() ? View::flat : View::callers;
     if (options_.view == View::flat) return {};
     if (options_.spread) return usage_error("--spread is for flat reports, not for --tree or --callers");
     const auto gives_nodes = [this](Key key) {
-      return query::describes_frame(key) && (tree_ || key != Key::image);
+      return query::describes_frame(key) &&
+             (tree_ || key == Key::function || key == Key::line || key == Key::address);
     };
     if (std::none_of(options_.keys.begin(), options_.keys.end(), gives_nodes))
       options_.keys.push_back(Key::function);
@@ -157,7 +161,7 @@ class ReportCommand : public Command {
       LOCUS_ASSIGN(options_.min_percent, parse_percent(min_percent_));
     }
     if (format_ != "text" || process_tree_ || !limit_.empty() || !min_percent_.empty()) return {};
-    if (options_.view == View::flat) options_.max_rows = kDefaultTextRows;
+    options_.stops_at_small_rows = options_.view == View::flat;
     if (options_.view != View::flat) options_.min_percent = kDefaultTreePercent;
     return {};
   }
@@ -165,7 +169,9 @@ class ReportCommand : public Command {
   ProfileInput input_;
   FilterOptions filter_;
   output::ReportOptions options_;
+  query::KeyArguments key_arguments_;
   std::string by_ = "function";
+  std::string callee_;
   std::string sort_ = "self";
   std::string format_ = "text";
   std::string limit_;
@@ -182,6 +188,8 @@ const Registration kReport({"report", 20, "Show where the samples fell", R"(Exam
   locus report --callers memcpy           who calls memcpy
   locus report --by line --focus parse    the hottest lines under parse()
   locus report --by comm,function --from 2 --to 5
+  locus report --tree --root handle --hide 'image=libc*' --exclude '/^log::/'
+  locus report --by time:1s,package       each second's namespaces, crates or modules
   locus report -e wall                    running and waiting together, after 'record --wall'
   locus report --by lock                  each lock, who waited for it, and who released it
   locus report --critical-path            what the run's length was spent on

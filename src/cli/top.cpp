@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/capture_arguments.h"
+#include "cli/operation_options.h"
 #include "cli/top_display.h"
 #include "process/existing.h"
 
@@ -45,13 +46,16 @@ class TopCommand final : public Command {
                             {"--window", &window_, "DURATION", "Show the samples of this much recent time"},
                             {"--max-tables", &max_tables_, "SIZE",
                              "Start afresh when the known stacks and names take this much"}},
-                           sampling_.options()});
+                           sampling_.options(),
+                           operation_options_.choosing_options(),
+                           operation_options_.reshaping_options()});
   }
 
   Result<int> run() override {
     options_.all |= target_.empty();
     LOCUS_TRY(target_.read("watch"));
     LOCUS_TRY(sampling_.read());
+    LOCUS_ASSIGN(operations_, operation_options_.parse());
     LOCUS_ASSIGN(window_ns_, option_value("--window", parse_duration(window_)));
     if (window_ns_ == 0) return usage_error("--window: the duration must be above zero");
     LOCUS_ASSIGN(table_limit_, option_value("--max-tables", parse_size(max_tables_)));
@@ -104,8 +108,9 @@ class TopCommand final : public Command {
   void show_progress() {
     if (!display_) {
       hidden_.reset();
-      display_.emplace(output::LiveView(record::describe_target(options_), window_ns_, by_ == "process"),
-                       table_limit_);
+      display_.emplace(
+          output::LiveView(record::describe_target(options_), window_ns_, by_ == "process", operations_),
+          table_limit_);
       if (!warnings_.empty()) display_->set_notice(warnings_.back());
     }
     if (!following_) {
@@ -140,6 +145,8 @@ class TopCommand final : public Command {
   record::RecordOptions options_{.output = "the live profile"};
   TargetArguments target_{options_};
   SamplingArguments sampling_{options_};
+  OperationOptions operation_options_;
+  query::Operations operations_;
   std::string by_ = "function";
   std::string window_ = "5s";
   std::string max_tables_ = "32M";

@@ -58,7 +58,7 @@ class ViewCommand : public Command {
   std::vector<Option> options() override {
     std::vector<Option> options = {
         {"-o,--output", &output_, "OUT.html", "Write the page here and do not open it; - is stdout"},
-        {"--no-source", &no_source_, "", "Leave out the text of the sampled source lines"}};
+        {"--no-source", &no_source_, "", "Leave out the source and the assembly of the sampled functions"}};
     input_.add_options(options);
     filter_.add_options(options);
     options.push_back(filter_.cut_libraries());
@@ -72,11 +72,17 @@ class ViewCommand : public Command {
     input_.keep_stored_events();
     LOCUS_ASSIGN(profile::Profile profile, input_.load());
     output::ViewOptions options = {.title = profile.recordings.front().target, .with_source = !no_source_};
+    options.search = {input_.sysroot(), input_.debug_dirs()};
+    options.arguments = given_arguments(this->options());
+    std::erase_if(options.arguments,
+                  [](const auto& each) { return each.first == "--output" || each.first == "--no-source"; });
     LOCUS_TRY(describe_and_derive(profile, options));
     // The page offers wall time beside the recorded events.
     if (filter_.filter().events.empty() && query::has_waits(profile))
       filter_.filter().events = {"*", std::string(query::kWallEvent)};
-    LOCUS_ASSIGN(options.idle, filter_.apply(profile));
+    LOCUS_ASSIGN(const query::Filtered filtered, filter_.apply(profile));
+    options.idle = filtered.idle;
+    tell_of(filtered.matches);
     if (profile.samples.empty())
       print_warning("the profile has no samples: record for longer, or at a higher rate (-F)");
     const query::Symbols symbols(profile);

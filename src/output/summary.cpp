@@ -46,7 +46,8 @@ class SummaryText {
     losses();
     for (const query::EventSummary& event : summary_.events) stacks(event, in_full);
     for (const query::EventSummary& event : summary_.events) names(event, in_full);
-    if (summary_.idle.count > 0) line("Idle", describe_idle_threads(summary_.idle));
+    if (summary_.filtered.idle.count > 0) line("Idle", describe_idle_threads(summary_.filtered.idle));
+    for (const query::Match& match : summary_.filtered.matches) line("Matched", describe_match(match));
     for (const std::string& note : summary_.notes) {
       std::string_view label = "Note";
       for (const std::string_view part : split(note, '\n')) line(std::exchange(label, ""), std::string(part));
@@ -346,7 +347,11 @@ void write_summary_members(const Profile& profile, const Summary& summary, JsonW
   write_counters(summary.counters, summary.finished, json);
   write_stack_ends("stacks", summary.pooled, &query::Amount::samples, json);
   write_stack_problems(summary.pooled, false, json);
-  json.key("idle_threads").number(summary.idle.count).key("idle_ns").number(summary.idle.time_ns);
+  json.key("idle_threads")
+      .number(summary.filtered.idle.count)
+      .key("idle_ns")
+      .number(summary.filtered.idle.time_ns);
+  write_matches(summary.filtered.matches, json);
   json.key("events").begin_array();
   for (const query::EventSummary& event : summary.events) write_event(event, json);
   json.end_array().key("notes").texts(summary.notes).key("recordings").begin_array();
@@ -358,6 +363,27 @@ std::string describe_idle_threads(const query::IdleThreads& idle) {
   return fmt::format("left out {} for work ({}); --idle-threads includes {}",
                      count_of(idle.count, "thread that only waits", "threads that only wait"),
                      format_duration(idle.time_ns), idle.count == 1 ? "it" : "them");
+}
+
+std::string describe_match(const query::Match& match) {
+  constexpr size_t kShown = 3;
+  constexpr size_t kWidth = 100;
+  std::string names = match.count == 0   ? "no function"
+                      : match.count == 1 ? ""
+                                         : with_commas(match.count) + " functions: ";
+  for (size_t i = 0; i < std::min(match.count, kShown); ++i)
+    names += (i > 0 ? ", " : "") + shorten_function(printable(match.names[i]), kWidth);
+  return fmt::format("{} {}: {}{}", match.flag, elide(printable(match.pattern), kWidth), names,
+                     match.count > kShown ? ", ..." : "");
+}
+
+void write_matches(const std::vector<query::Match>& matches, JsonWriter& json) {
+  json.key("matches").begin_array();
+  for (const query::Match& match : matches) {
+    json.begin_object().key("flag").text(match.flag).key("pattern").text(match.pattern);
+    json.key("count").number(match.count).key("functions").texts(match.names).end_object();
+  }
+  json.end_array();
 }
 
 void write_info_text(const Profile& profile, const Summary& summary, size_t width, Sink& out) {

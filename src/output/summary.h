@@ -12,6 +12,10 @@ void write_summary(const profile::Profile& profile, const query::Summary& summar
 void write_summary_members(const profile::Profile& profile, const query::Summary& summary, JsonWriter& json);
 
 std::string describe_idle_threads(const query::IdleThreads& idle);
+// "--focus parse: app::parse_all()"
+std::string describe_match(const query::Match& match);
+// The member "matches" of an open object.
+void write_matches(const std::vector<query::Match>& matches, JsonWriter& json);
 
 void write_info_text(const profile::Profile& profile, const query::Summary& summary, size_t width, Sink& out);
 void write_info_json(const profile::Profile& profile, const query::Summary& summary, Sink& out);

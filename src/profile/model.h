@@ -163,6 +163,8 @@ struct Location {
   // An interpreter only runs its script here, so reports leave it out of stacks that have the script's
   // frames.
   bool is_dispatch = false;
+  // Not stored. It tells apart the copies of a location from which a reader has removed different frames.
+  uint32_t variant = 0;
 };
 
 // A stack is its leaf's node. A caller's ID is always lower than its callee's.

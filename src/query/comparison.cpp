@@ -71,10 +71,14 @@ double margin_between_runs(const BothSides& sides) {
   return student_quantile(freedom) * std::sqrt(variance);
 }
 
+double sampling_margin(const BothSides& sides, double z) {
+  return z * std::sqrt(sides[0].sampling_variance() + sides[1].sampling_variance());
+}
+
 // The interval holds both if the machine kept its speed and if it became `slowdown` times slower.
 Estimate estimate_change(const BothSides& sides, double z, double slowdown) {
   Estimate estimate = {sides[0].mean(), sides[1].mean()};
-  const double sampling = z * std::sqrt(sides[0].sampling_variance() + sides[1].sampling_variance());
+  const double sampling = sampling_margin(sides, z);
   const double margin = std::max(sampling, margin_between_runs(sides));
   const double at_equal_speed = estimate.after / slowdown - estimate.before;
   estimate.low = std::min(estimate.change() - margin, at_equal_speed - sampling);
@@ -147,11 +151,16 @@ class Comparer {
     BothSides sides;
     for (size_t run = 0; run < totals_.size(); ++run) {
       result_.run_totals.push_back(totals_[run].amount);
-      sides[side_of(run)].add(static_cast<double>(totals_[run].amount.weight),
-                              variance_of_part(totals_[run], totals_[run]));
+      sides[side_of(run)].add(static_cast<double>(totals_[run].amount.weight), variance_of_total(run));
     }
-    result_.total =
-        estimate_change(sides, normal_quantile(kErrorRate), within_drift(sides[1].mean() / sides[0].mean()));
+    Estimate& total = result_.total = {sides[0].mean(), sides[1].mean()};
+    const double sampling = sampling_margin(sides, normal_quantile(kErrorRate));
+    const double margin = std::max(sampling, margin_between_runs(sides));
+    // Drift and sampling are independent, so their squares add up.
+    const double drift = total.after - total.after / within_drift(total.after / total.before);
+    const double with_drift = std::max(margin, std::hypot(drift, sampling));
+    total.low = total.change() - (drift > 0 ? with_drift : margin);
+    total.high = total.change() + (drift < 0 ? with_drift : margin);
   }
 
   void estimate_functions() {
@@ -179,6 +188,18 @@ class Comparer {
   size_t side_of(size_t run) const { return result_.runs[run].is_after ? 1 : 0; }
   double within_drift(double ratio) const {
     return std::clamp(ratio, 1 / (1 + result_.drift), 1 + result_.drift);
+  }
+
+  // What a filter leaves is a part of the run, and varies as a function does.
+  double variance_of_total(size_t run) const {
+    const Count& kept = totals_[run];
+    const auto unfiltered = result_.runs[run].unfiltered.find(result_.metric.name);
+    const bool is_known =
+        unfiltered != result_.runs[run].unfiltered.end() && unfiltered->second.weight > kept.amount.weight;
+    const double share =
+        is_known ? static_cast<double>(kept.amount.weight) / static_cast<double>(unfiltered->second.weight)
+                 : 1;
+    return (1 - share) * kept.squared_weight + variance_of_part(kept, kept);
   }
 
   // All other code is the yardstick for the machine's speed, unless the function is nearly all there is.

@@ -1,6 +1,8 @@
 // What changed between the runs before and the runs after. docs/comparing.md explains the statistics.
 #pragma once
 
+#include <map>
+
 #include "query/comparison_names.h"
 #include "query/metric.h"
 
@@ -11,6 +13,8 @@ struct Run {
   std::string path;
   size_t recordings = 1;
   bool is_after = false;
+  // By event, before any filter.
+  std::map<std::string, Amount> unfiltered;
 };
 
 // A quantity's mean over the runs of each side, and the confidence interval of its change.
@@ -47,6 +51,10 @@ struct Comparison {
   // Whether all of a function's interval lies above `percent` of the total before.
   bool has_grown(const FunctionChange& change, double percent) const {
     return change.self.low > total.before * percent / 100;
+  }
+  // Whether the total has grown beyond noise, and by more than `percent`.
+  bool has_total_grown(double percent) const {
+    return total.low > 0 && total.change() > total.before * percent / 100;
   }
 };
 

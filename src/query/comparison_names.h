@@ -15,9 +15,6 @@ struct CommonNames {
   std::vector<uint32_t> of_symbol;
 };
 
-// Without what a compiler or a runtime adds to tell its copies of a function apart.
-std::string lasting_name(std::string_view name, profile::FrameKind kind);
-
 // Symbols of one lasting name are one function, in whichever image; the kernel's stay apart from others.
 CommonNames find_common_names(const profile::Profile& profile, const Symbols& symbols);
 

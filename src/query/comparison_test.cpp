@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "query/comparison_names.h"
+#include "query/function_names.h"
 
 namespace locus::query {
 namespace {

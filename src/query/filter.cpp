@@ -1,17 +1,15 @@
 #include "query/filter.h"
 
 #include <absl/container/flat_hash_map.h>
-#include <fnmatch.h>
 
 #include <algorithm>
 
 #include "base/text.h"
-#include "query/dispatch.h"
+#include "query/commands.h"
 #include "query/heap.h"
 #include "query/labels.h"
 #include "query/metric.h"
 #include "query/symbols.h"
-#include "query/waits.h"
 
 namespace locus::query {
 namespace {
@@ -21,8 +19,20 @@ using profile::Profile;
 using profile::Sample;
 
 bool any_matches(const std::vector<std::string>& patterns, std::string_view name) {
-  return std::any_of(patterns.begin(), patterns.end(), [&](const std::string& pattern) {
-    return pattern == name || fnmatch(pattern.c_str(), std::string(name).c_str(), 0) == 0;
+  return std::ranges::any_of(patterns,
+                             [&](const std::string& pattern) { return matches_glob(pattern, name); });
+}
+
+// As a report shows it: whole, with fewer arguments, or with a part cut out.
+bool has_title(const std::vector<std::string>& patterns, const profile::Process& process,
+               const Commands& commands) {
+  if (process.command.empty()) return false;
+  const std::array titles = {command_line(process), commands.shorten(process), process.command[0]};
+  return std::ranges::any_of(titles, [&](const std::string& title) {
+    const std::string shown = printable(trim(title));
+    return any_matches(patterns, shown) || std::ranges::any_of(patterns, [&](const std::string& each) {
+             return matches_elided(each, shown);
+           });
   });
 }
 
@@ -31,7 +41,6 @@ bool is_among(const std::vector<int64_t>& numbers, int64_t number) {
 }
 
 constexpr std::string_view kTime = "time";
-constexpr std::string_view kFunction = "function";
 
 std::string list_largest(const std::map<std::string, uint64_t>& samples_by_name) {
   std::vector<std::pair<uint64_t, std::string>> ranked;
@@ -53,7 +62,8 @@ uint64_t shifted(uint64_t time_ns, uint64_t shift_ns) {
 
 }  // namespace
 
-SampleFilter::SampleFilter(Filter filter) : filter_(std::move(filter)), focuses_(filter_.functions.size()) {}
+SampleFilter::SampleFilter(Filter filter, Shape shape)
+    : filter_(std::move(filter)), operations_(filter_.operations, shape) {}
 
 SampleFilter::Outcome& SampleFilter::next_outcome(std::string_view what) {
   if (next_outcome_ == outcomes_.size()) outcomes_.push_back({std::string(what)});
@@ -112,9 +122,11 @@ void SampleFilter::keep_tasks(Profile& part) {
         [](const Thread& thread, const Process&) { return fmt::format("{} ({})", thread.tid, thread.comm); });
   }
   if (!filter_.comms.empty()) {
+    const Commands commands(part);
     const auto accepts = [&](const Thread& thread, const Process& process) {
       return any_matches(filter_.comms, thread.comm) || any_matches(filter_.comms, process.name) ||
-             (!thread.name.empty() && any_matches(filter_.comms, thread.name));
+             (!thread.name.empty() && any_matches(filter_.comms, thread.name)) ||
+             has_title(filter_.comms, process, commands);
     };
     by_thread("name", accepts, [](const Thread& thread, const Process&) { return thread.comm; });
   }
@@ -140,7 +152,7 @@ void SampleFilter::keep_labels(Profile& part) {
 // A thread that is asked for by its name or its work is never taken for idle.
 void SampleFilter::add_wall(Profile& part) {
   const bool keeps_idle = filter_.keeps_idle_threads || !filter_.tids.empty() || !filter_.comms.empty() ||
-                          !filter_.functions.empty();
+                          filter_.operations.asks_for_functions();
   idle_threads_ += add_wall_event(part, keeps_idle, filter_.pids);
 }
 
@@ -179,35 +191,6 @@ void SampleFilter::keep_images(Profile& part) {
   keep(part, "image", image_of, accepts, label_of);
 }
 
-void SampleFilter::keep_functions(Profile& part) {
-  const Symbols symbols(part);
-  std::vector<bool> wanted(symbols.size());
-  for (size_t i = 0; i < focuses_.size(); ++i) {
-    Focus& focus = focuses_[i];
-    const SymbolMatch match = symbols.match(filter_.functions[i]);
-    if (match.fit > focus.fit) continue;
-    if (match.fit < focus.fit) {
-      if (focus.fit != Fit::none) needs_restart_ = true;
-      focus = {match.fit};
-    }
-    for (const SymbolId id : match.symbols) {
-      wanted[id] = true;
-      focus.candidates.emplace(symbols[id].name, symbols.qualified_label(id));
-    }
-  }
-  std::vector<bool> passes;
-  for (const profile::StackNode& node : part.stacks) {
-    const std::span<const SymbolId> here = symbols.at(node.location);
-    passes.push_back((node.caller != kNone && passes[node.caller]) ||
-                     std::any_of(here.begin(), here.end(), [&](SymbolId id) { return wanted[id]; }));
-  }
-  Outcome& outcome = next_outcome(kFunction);
-  outcome.seen += part.samples.size();
-  std::erase_if(part.samples,
-                [&](const Sample& sample) { return sample.stack == kNone || !passes[sample.stack]; });
-  outcome.kept += part.samples.size();
-}
-
 void SampleFilter::keep_time(Profile& part, std::span<const uint64_t> shifts) {
   Outcome& outcome = next_outcome(kTime);
   outcome.seen += part.samples.size();
@@ -234,7 +217,7 @@ void SampleFilter::apply(Profile& part, std::span<const uint64_t> shifts) {
   }
   if (filter_.has_time_range()) keep_time(part, shifts);
   if (!filter_.images.empty()) keep_images(part);
-  if (!filter_.functions.empty()) keep_functions(part);
+  operations_.apply(part);
 }
 
 bool SampleFilter::may_pass(const profile::Recording& recording, uint64_t end_ns, uint64_t shift_ns) const {
@@ -246,12 +229,13 @@ bool SampleFilter::may_pass(const profile::Recording& recording, uint64_t end_ns
 
 void SampleFilter::restart() {
   outcomes_.clear();
+  operations_.restart();
   idle_threads_ = {};
   kept_inexact_event_ = false;
   needs_restart_ = false;
 }
 
-Result<void> SampleFilter::check() const {
+Result<void> SampleFilter::check_outcomes() const {
   if (!has_live_blocks_ && !filter_.events.empty() &&
       std::ranges::all_of(filter_.events, is_of_live_blocks)) {
     return fail(
@@ -261,14 +245,8 @@ Result<void> SampleFilter::check() const {
   }
   for (const Outcome& outcome : outcomes_) {
     if (outcome.seen == 0) break;
-    if (outcome.what == kFunction) {
-      for (size_t i = 0; i < focuses_.size(); ++i)
-        LOCUS_TRY(check_unambiguous(filter_.functions[i], focuses_[i].candidates));
-    }
     if (outcome.kept > 0) continue;
     if (has_live_blocks_ && (outcome.what == "event" || outcome.what == kTime)) break;
-    if (outcome.what == kFunction)
-      return fail("'{}' is in no stack that the other filters leave", filter_.functions.front());
     if (outcome.what == "event" && std::ranges::count(filter_.events, kWallEvent) > 0)
       return fail("wall time needs waits, and this profile has none\nRecord with --wall");
     if (outcome.what == kTime) {
@@ -281,26 +259,16 @@ Result<void> SampleFilter::check() const {
   return {};
 }
 
-Result<IdleThreads> apply_filter(Profile& profile, const Filter& filter) {
-  SampleFilter sample_filter(filter);
-  sample_filter.apply(profile);
-  LOCUS_TRY(sample_filter.check());
-  return sample_filter.idle_threads();
+Result<Filtered> SampleFilter::finish() const {
+  LOCUS_TRY(check_outcomes());
+  LOCUS_TRY(operations_.check());
+  return Filtered{idle_threads_, operations_.matches()};
 }
 
-void reshape(Profile& profile, const Shape& shape) {
-  for (Sample& sample :
-       shape.cuts_libraries && !profile.details.empty() ? std::span(profile.samples) : std::span<Sample>()) {
-    if (const profile::Wait* wait = wait_of(profile, sample)) sample.stack = wait->call;
-    if (const profile::Block* block = block_of(profile, sample)) sample.stack = block->call;
-  }
-  if (shape.hides_dispatch_frames) hide_dispatch_frames(profile, profile.samples);
-  if (!shape.drops_inlined_frames) return;
-  for (profile::Location& location : profile.locations) {
-    if (location.frame_count <= 1) continue;
-    location.first_frame += location.frame_count - 1;
-    location.frame_count = 1;
-  }
+Result<Filtered> apply_filter(Profile& profile, const Filter& filter, const Shape& shape) {
+  SampleFilter sample_filter(filter, shape);
+  sample_filter.apply(profile);
+  return sample_filter.finish();
 }
 
 }  // namespace locus::query

@@ -14,6 +14,10 @@ enum class Key : uint8_t {
   function,
   image,
   line,
+  file,
+  directory,
+  package,
+  language,
   address,
   comm,
   process,
@@ -22,22 +26,32 @@ enum class Key : uint8_t {
   container,
   host,
   label,
+  time,
   type,
   wait,
   lock,
   waker
 };
 
-inline constexpr std::array<std::string_view, 15> kKeyNames = {
-    "function",  "image", "line",  "address", "comm", "process", "thread", "cpu",
-    "container", "host",  "label", "type",    "wait", "lock",    "waker"};
+inline constexpr std::array<std::string_view, 20> kKeyNames = {
+    "function", "image", "line",    "file",   "directory", "package",   "language",
+    "address",  "comm",  "process", "thread", "cpu",       "container", "host",
+    "label",    "time",  "type",    "wait",   "lock",      "waker"};
 
 constexpr bool describes_frame(Key key) { return key <= Key::address; }
 constexpr bool describes_wait(Key key) { return key >= Key::wait; }
-// From "comm,function".
-Result<std::vector<Key>> parse_keys(std::string_view list);
-// "env" and "zone" from "label:env,comm,label:zone".
-std::vector<std::string> label_keys_in(std::string_view list);
+
+// What follows the colon of a key.
+struct KeyArguments {
+  std::vector<std::string> label_keys;  // with none, Key::label stands for all labels
+  uint64_t time_step_ns = 0;
+};
+
+// From "comm,label:env,time:1s,function".
+Result<std::vector<Key>> parse_keys(std::string_view list, KeyArguments& arguments);
+
+// Cuts intervals where one step of time ends and the next begins.
+Result<void> split_at_steps(profile::Profile& profile, uint64_t step_ns);
 
 // One of the frames in a group, which stands for all as far as the keys go.
 struct FrameGroup {
@@ -51,15 +65,15 @@ struct FrameGroup {
 struct TaskGroup {
   profile::ThreadId thread = 0;
   uint32_t cpu = profile::kNone;
+  uint64_t time_ns = 0;                      // the start of its step
   const profile::Sample* example = nullptr;  // set only with Key::type, or a key that describes waits
 };
 
 // Holds references to the profile and its symbols.
 class Grouping {
  public:
-  // Key::label stands for the labels of `label_keys`, or with none for all.
   Grouping(const profile::Profile& profile, const Symbols& symbols, std::vector<Key> keys,
-           const std::vector<std::string>& label_keys = {});
+           const KeyArguments& arguments = {});
 
   const profile::Profile& profile() const { return profile_; }
   const Symbols& symbols() const { return symbols_; }
@@ -67,6 +81,7 @@ class Grouping {
   bool has(Key key) const;
   bool has_frame_key() const;
   bool has_task_key() const;
+  uint64_t time_step_ns() const { return time_step_ns_; }
   bool has_wait_key() const { return by_wait_; }
   const WaitLabels& wait_labels() const { return wait_labels_; }
 
@@ -87,6 +102,7 @@ class Grouping {
 
  private:
   void group_frames();
+  std::string unit_of(SymbolId symbol, const std::string& file) const;
   void group_threads();
 
   const profile::Profile& profile_;
@@ -95,6 +111,7 @@ class Grouping {
   bool by_cpu_;
   bool by_wait_;
   bool by_type_;
+  uint64_t time_step_ns_;
   WaitLabels wait_labels_;
   std::vector<std::string> labels_;  // by recording
   std::vector<FrameGroup> frames_;
@@ -102,9 +119,10 @@ class Grouping {
   std::vector<size_t> first_;
   std::vector<TaskGroup> tasks_;
   std::vector<uint32_t> task_of_thread_;  // leaving CPUs and waits aside
-  // By that, the CPU, and the labels of the reason or the type, the lock and the waker.
-  absl::flat_hash_map<std::tuple<uint32_t, uint32_t, std::string_view, std::string_view, std::string_view>,
-                      uint32_t>
+  // By that, the CPU, the time, and the labels of the reason or the type, the lock and the waker.
+  absl::flat_hash_map<
+      std::tuple<uint32_t, uint32_t, uint64_t, std::string_view, std::string_view, std::string_view>,
+      uint32_t>
       task_of_sample_;
 };
 

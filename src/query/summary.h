@@ -8,8 +8,8 @@
 #include <map>
 
 #include "query/diagnosis.h"
+#include "query/filter.h"
 #include "query/metric.h"
-#include "query/wall.h"
 
 namespace locus::query {
 
@@ -58,7 +58,7 @@ struct Summary {
   // With samples.
   uint64_t processes = 0;
   uint64_t threads = 0;
-  IdleThreads idle;  // that the event "wall" leaves out
+  Filtered filtered;
   std::vector<std::string> notes;
 };
 

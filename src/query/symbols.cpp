@@ -17,39 +17,6 @@ using profile::kNone;
 
 bool is_generated(FrameKind kind) { return kind == FrameKind::managed || kind == FrameKind::jit; }
 
-// "ns::f" of "ns::f(int) const".
-std::string_view without_parameters(std::string_view name) {
-  int depth = 0;
-  for (size_t at = name.rfind(')') + 1; at-- > 0;) {
-    if (name[at] == ')') ++depth;
-    if (name[at] == '(' && --depth == 0) return name.substr(0, at);
-  }
-  return name;
-}
-
-bool matches_unscoped(std::string_view name, std::string_view text) {
-  name = without_parameters(name);
-  if (!name.ends_with(text) || name.size() == text.size()) return false;
-  return std::string_view(":.# ").find(name[name.size() - text.size() - 1]) != std::string_view::npos;
-}
-
-bool fits(const Symbol& symbol, std::string_view text, Fit fit) {
-  switch (fit) {
-    case Fit::whole:
-      if (symbol.name.empty()) return text.empty() || text == "[unknown]";
-      if (!text.starts_with(symbol.name)) return false;
-      text.remove_prefix(symbol.name.size());
-      if (symbol.first_line != 0 && text == fmt::format(":{}", symbol.first_line)) return true;
-      return text.empty() || (symbol.known_start && text == fmt::format("@{:#x}", symbol.known_start->value));
-    case Fit::without_parameters:
-      return without_parameters(symbol.name) == text;
-    case Fit::without_scope:
-      return matches_unscoped(symbol.name, text);
-    default:
-      return symbol.name.find(text) != std::string_view::npos;
-  }
-}
-
 }  // namespace
 
 std::string_view name_of(FrameKind kind, std::string_view language) {
@@ -187,43 +154,6 @@ std::string Symbols::qualified_label(SymbolId id) const {
 
 std::string_view Symbols::kind_name(SymbolId id) const {
   return name_of(symbols_[id].kind, profile_.languages[symbols_[id].language]);
-}
-
-SymbolMatch Symbols::match(std::string_view text) const {
-  for (const Fit fit : {Fit::whole, Fit::without_parameters, Fit::without_scope, Fit::part}) {
-    std::vector<SymbolId> found;
-    for (SymbolId id = 0; id < symbols_.size(); ++id) {
-      const std::string_view image = short_image_name(home(id));
-      const bool in_image = text.starts_with(image) && text.substr(image.size()).starts_with(':');
-      if (fits(symbols_[id], text, fit) ||
-          (in_image && fits(symbols_[id], text.substr(image.size() + 1), fit)))
-        found.push_back(id);
-    }
-    if (!found.empty()) return {fit, std::move(found)};
-  }
-  return {};
-}
-
-Result<std::vector<SymbolId>> Symbols::find(std::string_view text) const {
-  SymbolMatch found = match(text);
-  std::set<std::pair<std::string, std::string>> candidates;
-  for (const SymbolId id : found.symbols) candidates.emplace(symbols_[id].name, qualified_label(id));
-  LOCUS_TRY(check_unambiguous(text, candidates));
-  return std::move(found.symbols);
-}
-
-Result<void> check_unambiguous(std::string_view text,
-                               const std::set<std::pair<std::string, std::string>>& candidates) {
-  if (candidates.empty())
-    return fail("no function in the profile matches '{}'; 'locus report --limit 0' lists them all", text);
-  if (candidates.begin()->first == candidates.rbegin()->first) return {};
-  constexpr size_t kListed = 10;
-  std::string list;
-  auto candidate = candidates.begin();
-  for (size_t i = 0; i < std::min(candidates.size(), kListed); ++i, ++candidate)
-    list += "\n" + printable(candidate->second);
-  return fail("'{}' could be any of {} functions; give one in full:{}{}", text, candidates.size(), list,
-              candidates.size() > kListed ? "\n..." : "");
 }
 
 }  // namespace locus::query

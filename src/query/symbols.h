@@ -27,14 +27,6 @@ struct Symbol {
   uint32_t first_line = 0;
 };
 
-// How well a name that was asked for fits, from the best to none.
-enum class Fit : uint8_t { whole, without_parameters, without_scope, part, none };
-
-struct SymbolMatch {
-  Fit fit = Fit::none;
-  std::vector<SymbolId> symbols;  // all that fit so well
-};
-
 // Holds a reference to the profile.
 class Symbols {
  public:
@@ -46,6 +38,7 @@ class Symbols {
   }
   const Symbol& operator[](SymbolId id) const { return symbols_[id]; }
   size_t size() const { return symbols_.size(); }
+  const profile::Profile& profile() const { return profile_; }
   // The symbol of a sample that has no stack.
   static constexpr SymbolId kNowhere = 0;
 
@@ -63,11 +56,8 @@ class Symbols {
   // "app:main"
   std::string qualified_label(SymbolId id) const;
   std::string_view kind_name(SymbolId id) const;
-
-  // The symbols that fit `text` best. It may start with "IMAGE:".
-  SymbolMatch match(std::string_view text) const;
-  // The same, but fails, listing candidates, unless they all have one name.
-  Result<std::vector<SymbolId>> find(std::string_view text) const;
+  // Empty for native code.
+  std::string_view language(SymbolId id) const { return profile_.languages[symbols_[id].language]; }
 
  private:
   const profile::Profile& profile_;
@@ -77,10 +67,6 @@ class Symbols {
   std::vector<size_t> first_;
   std::vector<std::string> language_homes_;
 };
-
-// Fails unless `text` has found exactly one name. `candidates` are the names, and their qualified labels.
-Result<void> check_unambiguous(std::string_view text,
-                               const std::set<std::pair<std::string, std::string>>& candidates);
 
 // As outputs spell it. Java's frames had a kind of their own before there were other languages.
 std::string_view name_of(profile::FrameKind kind, std::string_view language);

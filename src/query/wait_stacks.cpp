@@ -239,6 +239,7 @@ profile::StackId WaitStacks::stack_from(const Frame& frame) {
     profile::Location outer = profile_.locations[node.location];
     outer.first_frame += frame.inlined;
     outer.frame_count -= frame.inlined;
+    outer.variant = frame.inlined;
     profile_.locations.push_back(outer);
   }
   return intern(node.caller, entry->second);

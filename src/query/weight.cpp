@@ -34,8 +34,7 @@ bool clip(const profile::Profile& profile, profile::Sample& sample, uint64_t fro
 
 std::vector<profile::Sample> split_intervals(
     const profile::Profile& profile, const std::function<uint64_t(const profile::Sample&)>& next_boundary) {
-  // A small file can claim many waits of a year each. Past this many cuts, intervals stay whole.
-  size_t cuts_left = profile.samples.size() + 4'000'000;
+  uint64_t cuts_left = profile.samples.size() + kMostCuts;
   std::vector<profile::Sample> pieces;
   pieces.reserve(profile.samples.size());
   for (profile::Sample rest : profile.samples) {

@@ -55,6 +55,10 @@ void keep_samples(profile::Profile& profile, Keeps keeps) {
   profile.samples.resize(kept);
 }
 
+// A small file can claim many waits of a year each. Past this many cuts, and one for each sample, intervals
+// stay whole.
+inline constexpr uint64_t kMostCuts = 4'000'000;
+
 // The profile's samples, with each interval cut at the boundaries that it crosses. Only its first piece
 // counts as a sample. `next_boundary` gives the first one after a sample's time, or kForever.
 std::vector<profile::Sample> split_intervals(

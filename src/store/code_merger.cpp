@@ -95,7 +95,9 @@ profile::LocationId CodeMerger::identify(const profile::Profile& part, const pro
       original.kind == profile::FrameKind::managed || original.kind == profile::FrameKind::jit;
   if (!is_generated && translated.image != profile::kNone &&
       has_fixed_code(merged_.images[translated.image])) {
-    return locations_.try_emplace({translated.image, original.offset.value, original.is_return_address}, next)
+    return locations_
+        .try_emplace({translated.image, original.offset.value, original.is_return_address, original.variant},
+                     next)
         .first->second;
   }
   if (generated_ == GeneratedCode::never_same) return next;

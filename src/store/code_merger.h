@@ -53,7 +53,7 @@ class CodeMerger {
   absl::flat_hash_map<std::tuple<profile::StringId, profile::ImageId, bool, uint64_t, uint32_t>,
                       profile::FunctionId>
       functions_;
-  absl::flat_hash_map<std::tuple<profile::ImageId, uint64_t, bool>, profile::LocationId> locations_;
+  absl::flat_hash_map<std::tuple<profile::ImageId, uint64_t, bool, uint32_t>, profile::LocationId> locations_;
   absl::flat_hash_map<std::vector<uint64_t>, profile::LocationId> generated_locations_;
   absl::flat_hash_map<std::pair<profile::StackId, profile::LocationId>, profile::StackId> stacks_;
   absl::flat_hash_map<std::tuple<profile::ImageId, uint64_t, size_t>, uint32_t> blocks_;

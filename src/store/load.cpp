@@ -25,7 +25,11 @@ struct Input {
 class Loader {
  public:
   Loader(const Request& request, Window& window, const Converters& converters, const Warn& warn)
-      : request_(request), window_(window), converters_(converters), warn_(warn), filter_(request.filter) {}
+      : request_(request),
+        window_(window),
+        converters_(converters),
+        warn_(warn),
+        filter_(request.filter, request.shape) {}
 
   Result<Loaded> load() {
     LOCUS_TRY(list_inputs());
@@ -37,8 +41,7 @@ class Loader {
       loaded = read_inputs(ignore_warning);
     }
     LOCUS_TRY(loaded);
-    LOCUS_TRY(filter_.check());
-    loaded->summary.idle = filter_.idle_threads();
+    LOCUS_ASSIGN(loaded->summary.filtered, filter_.finish());
     if (passed_over > 0) {
       loaded->summary.notes.push_back(fmt::format(
           "this summary leaves out {} of the files, which the filter rules out", with_commas(passed_over)));
@@ -168,7 +171,6 @@ class Loader {
       if (free.time_ns < range_of(part.recordings[query::recording_of(part, free.thread)], {}).second)
         part.samples.push_back(free);
     }
-    query::reshape(part, request_.shape);
   }
 
   Result<Loaded> read_inputs(const Warn& warn) {

@@ -125,14 +125,21 @@ void use(Profile& loaded, uint8_t choice, Sink& out) {
       return show_report(loaded, {.keys = {Key::thread, Key::line}, .view = output::View::tree, .width = 80},
                          out);
     case 4:
-      return show_report(loaded, {.view = output::View::callers, .function = "main", .min_percent = 1}, out);
+      return show_report(loaded, {.view = output::View::callers, .function = {"main"}, .min_percent = 1},
+                         out);
     case 5:
       query::explain_waits(loaded);
       query::derive_heap(loaded, {});
       std::ignore = query::keep_critical_path(*std::make_unique<profile::Profile>(loaded), {});
       std::ignore = query::find_process_tree(loaded);
-      query::reshape(loaded, {true, true, true});
-      std::ignore = query::apply_filter(loaded, {.comms = {"*a*"}, .functions = {"main"}, .from_ns = 1});
+      std::ignore =
+          query::apply_filter(loaded,
+                              {.operations = {.hide = {{"kind=kernel", query::Pattern::Kind::frame_kind}},
+                                              .folds_recursion = true,
+                                              .depth = 9}},
+                              {choice / 16 % 2 == 0, true, true});
+      std::ignore =
+          query::apply_filter(loaded, {.comms = {"*a*"}, .operations = {.root = {{"main"}}}, .from_ns = 1});
       return show_report(loaded, {.by_total = true}, out);
     case 6:
       return show_view(loaded, nullptr, out);

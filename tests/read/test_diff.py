@@ -129,3 +129,50 @@ def test_bad_input_is_explained(arguments, status, message):
 
 def test_an_unset_variable_does_not_switch_the_gate_off():
     locus("diff", exact("a", {"f": 3}), "a", "--fail-above", "", status=2)
+
+
+def total_gate(*arguments):
+    status = locus("diff", "--fail-total-above", "10", *arguments, status=None).returncode
+    assert status in (0, 3)
+    return status == 3
+
+
+def test_the_total_gate_sees_a_slowdown_that_is_spread_thinly():
+    thin = {f"f{at}": 50 for at in range(40)}
+    exact("a", thin)
+    exact("b", {name: 76 for name in thin})
+    assert not gate("a", "b") and total_gate("a", "b") and not total_gate("b", "a")
+    done = locus("diff", "a", "b", "--fail-total-above", "50%", "--format", "json", status=3)
+    assert json.loads(done.stdout)["failed"] and "+52.0%" in done.stderr
+    locus("diff", "a", "b", "--fail-total-above", 55)
+    locus("diff", "a", "b", "--fail-total-above", "", status=2)
+
+
+@pytest.mark.parametrize("focus", [[], ["--focus", "half"]])
+def test_the_total_gate_on_twenty_pairs(focus):
+    chance = random.Random(5)
+    truth = {name: 3 * count for name, count in SHARES.items()}
+    slower = {name: count * (1.3 if not focus or name == "half" else 1) for name, count in truth.items()}
+    alarms = catches = 0
+    for _ in range(20):
+        sampled("a", chance, truth)
+        alarms += total_gate("a", sampled("b", chance, truth, chance.uniform(0.92, 1.08)), *focus)
+        catches += total_gate("a", sampled("c", chance, slower, chance.uniform(0.97, 1.08)), *focus)
+    assert alarms <= 1 and catches == 20
+
+
+def test_a_name_must_match_one_function_on_both_sides():
+    exact("a", {"parse": 50})
+    exact("b", {"parse_all": 50})
+    assert "parse_all in b, but parse in another run" in locus("diff", "a", "b", "--focus", "parse", status=1).stderr
+
+
+def test_markdown_keeps_names_as_text():
+    name = "operator|<b>`x`@all"
+    exact("a*.locus", {name: 100, "rest": 900})
+    exact("b", {name: 900, "rest": 900})
+    text = locus("diff", "a*.locus", "b", "--format", "markdown", "--fail-above", 5, status=3).stdout
+    assert "**Failed:** `` operator|<b>`x`@all `` has grown" in text and "in `a*.locus`" in text
+    table = [line for line in text.splitlines() if line.startswith("|")]
+    assert table[2].startswith("| `` operator\\|<b>`x`@all `` | 100 ms | 900 ms | +800 ms |")
+    assert {line.replace("\\|", "").count("|") for line in table} == {9}

@@ -10,8 +10,8 @@ import shutil
 
 import pytest
 
-from harness import (LOCUS, WORKLOADS, TooFewSamples, as_ordinary_user, attached, background, build, functions, locus,
-                     need_namespaces, not_on, record, run, samples, share, user_frames, wait_until, weight,
+from harness import (LOCUS, WORKLOADS, TooFewSamples, as_ordinary_user, attached, background, build, functions, info,
+                     locus, need_namespaces, not_on, record, run, samples, share, user_frames, wait_until, weight,
                      with_user_stack)
 from jdks import INNER_JAVA, NEW_PIDS, jdk_fixture, private_tmp, write_java_project  # noqa: F401
 
@@ -293,7 +293,10 @@ def test_allocations_have_their_sites_and_types(jdk, how):
         if run(*prefix[:-1], "test", "-x", jdk.tool("java"), status=None).returncode != 0:
             pytest.skip("an ordinary user cannot reach this JDK")
         done = run(*prefix, "record", "--alloc", "--", *java, 400000)
-        assert weight(samples("profile.locus", "-e", "alloc")) == pytest.approx(int(done.stdout.split()[3]), rel=0.05)
+        # It allocates gigabytes a second, so a user's small rings may overflow.
+        allocations = samples("profile.locus", "-e", "alloc")
+        with_lost = weight(allocations) * (1 + info()["lost"] / len(allocations))
+        assert weight(allocations) * 0.95 < int(done.stdout.split()[3]) < with_lost * 1.05
     found = [sample for sample in samples("profile.locus", "-e", "alloc") if "Allocs.round" in functions(sample)]
     assert share(found, lambda sample: sample["stack"] == "complete") >= 0.99
     for site, kind, size, part in (("bytesSite", "byte[]", 192, 1 / 2), ("nodeSite", "Allocs$Node", 32, 1 / 3),

@@ -1,5 +1,8 @@
 """Writes the pages that viewer/test/viewer.test.ts opens, into the current directory."""
-from harness import build, locus
+import pathlib
+import random
+
+from harness import WORKLOADS, build, locus
 from profile_file import Sample, make_profile
 
 MS = 10**6
@@ -34,6 +37,25 @@ def main():
     locus("view", "memory.locus", "-o", "memory.html")
     make_profile(parsing + rest + phase("main eval", 1000, 400), "slower.locus", build_id="cd" * 20)
     locus("diff", "plain.locus", "slower.locus", "-o", "diff.html")
+    write_pages_for_operations()
+
+
+def write_pages_for_operations():
+    chance = random.Random(1)
+    names = ["a", "b", "Box<int>::work(int)", "Box<long>::work(long)", "clear(bitmap*)", "it's"]
+    view("mixed", [Sample(chance.choices(names, k=chance.randint(1, 7)), MS, 7 + at % 2, 0, at * MS)
+                   for at in range(400)])
+    view("many", [Sample([f"function{at}"], MS * (4000 - at)) for at in range(3820)])
+    # One caller's work triples, another's differs by 2%, and a third's is gone.
+    make_profile(phase("main one work", 0, 500) + phase("main two work", 0, 2000) + phase("main old gone", 0, 300),
+                 "before.locus")
+    make_profile(phase("main one work", 0, 1500) + phase("main two work", 0, 2040), "after.locus",
+                 build_id="cd" * 20)
+    locus("diff", "before.locus", "after.locus", "-o", "callers.html")
+    source = pathlib.Path("shares.c").absolute()
+    source.write_text((WORKLOADS / "shares.c").read_text())
+    locus("record", "-F", 4000, "-o", "source.locus", "--", build(source), 5)
+    locus("view", "source.locus", "-o", "source.html")
 
 
 if __name__ == "__main__":

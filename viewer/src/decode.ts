@@ -4,6 +4,11 @@ export type Kind = "native" | "kernel" | "java" | "managed" | "jit" | "anon" | "
 
 export interface Func {
   name: string;
+  /** Its scopes and name alone, where that is less. */
+  bare?: string;
+  /** What the command line needs, where others have its name. */
+  qualified?: string;
+  language?: string;
   image: string;
   kind: Kind;
 }
@@ -23,6 +28,20 @@ export interface Line {
   text: string;
 }
 
+export interface SourceFile {
+  path: string;
+  problem: string;
+  definitions: { fn: number; first: number; last: number }[];
+  /** By line, for those of the definitions. */
+  text: Record<number, string>;
+}
+
+export interface Listing {
+  fn: number;
+  /** The address, the text and the line of each. */
+  instructions: [string, string, number][];
+}
+
 export interface Estimate {
   before: number;
   after: number;
@@ -35,12 +54,13 @@ export interface Estimate {
 export interface Change {
   fn: number;
   self: Estimate;
-  share: Estimate;
+  share: Pick<Estimate, "change" | "significant">;
 }
 
 export interface Comparison {
   runsBefore: number;
   runsAfter: number;
+  drift: number;
   total: Estimate;
   changes: Change[];
 }
@@ -100,8 +120,15 @@ interface Names {
   leaves: number;
   events: EventInfo[];
   tracks: TrackInfo[];
+  /** The page adds a last one, for the stacks of which it has hidden every frame. */
   functions: Func[];
-  files: { path: string; problem: string }[];
+  files: SourceFile[];
+  listings: Listing[];
+  codeProblem: string;
+  /** The nanoseconds of the recording that lie before time 0. */
+  begin: number;
+  /** The files and filters that the page was written with: a flag or "", and a value or "". */
+  command: [string, string][];
   lines: Line[];
   states: ThreadState[];
   /** The resident bytes of all processes, from each time on. */
@@ -118,6 +145,8 @@ export interface Stacks {
   /** Node 0 is the root, and has no function. */
   fn: Int32Array;
   inlined: Uint8Array;
+  /** Where the parent calls it, as in Profile.leafLine. */
+  callLine: Uint32Array;
 }
 
 export interface Profile extends Names {
@@ -126,6 +155,10 @@ export interface Profile extends Names {
   /** A leaf is a node with an index into `lines` plus one, or 0 for no line. */
   leafNode: Uint32Array;
   leafLine: Uint32Array;
+  /** Counted from 1 through all listings. */
+  leafInstruction: Uint32Array;
+  /** By leaf, for those that an operation leaves out. */
+  dropped?: Uint8Array;
   /** In microseconds. */
   duration: number;
 }
@@ -181,7 +214,7 @@ function readStacks(numbers: Numbers, count: number): Stacks {
     fn[node] = frame >>> 1;
     inlined[node] = frame & 1;
   }
-  return { parent, end, fn, inlined };
+  return { parent, end, fn, inlined, callLine: numbers.column(count) };
 }
 
 function readTrack(numbers: Numbers, info: TrackInfo, holdsWaits: boolean): Track {
@@ -212,8 +245,8 @@ export async function loadProfile(): Promise<Profile> {
   const numbers = new Numbers(columns);
   const stacks = readStacks(numbers, names.nodes);
   const tracks = names.tracks.map((info) => readTrack(numbers, info, names.events[info.event].isInterval));
-  const leafNode = numbers.column(names.leaves);
-  const leafLine = numbers.column(names.leaves);
+  const [leafNode, leafLine, leafInstruction] = [0, 1, 2].map(() => numbers.column(names.leaves));
+  names.functions.push({ name: "[hidden]", image: "[unknown]", kind: "unknown" });
   const duration = tracks.reduce((last, track) => Math.max(last, endOf(track)), names.resident.at(-1)?.[0] ?? 1);
-  return { ...names, stacks, tracks, leafNode, leafLine, duration };
+  return { ...names, stacks, tracks, leafNode, leafLine, leafInstruction, duration };
 }

@@ -20,7 +20,7 @@ export function span(className: string, ...children: Content[]): HTMLSpanElement
   return element("span", { className }, ...children);
 }
 
-export function button(text: string, title: string, onclick: () => void): HTMLButtonElement {
+export function button(text: string, title: string, onclick: (event: MouseEvent) => void): HTMLButtonElement {
   return element("button", { title, onclick }, text);
 }
 

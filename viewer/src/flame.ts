@@ -1,8 +1,9 @@
 // The flame graph and its inverse: scrolling, the pointer and the keyboard.
 
 import { clamp, div, element, prepareCanvas, span } from "./dom";
-import { changeIn, Layout, paint, ROW_HEIGHT, type Box } from "./flame_paint";
+import { Layout, paint, ROW_HEIGHT, sidesOf, type Box } from "./flame_paint";
 import { formatShare, signed } from "./format";
+import { MenuRequest } from "./menu";
 import type { Model } from "./model";
 import { NONE, type Update } from "./state";
 import { pathTo, type Frame } from "./tree";
@@ -30,6 +31,15 @@ export class FlameGraph {
       this.describe(this.boxAt(event), event.offsetX);
     };
     this.canvas.onmouseleave = () => (this.tooltip.hidden = true);
+    this.canvas.oncontextmenu = (event) => {
+      const box = this.boxAt(event);
+      this.tooltip.hidden = true;
+      if (box) this.root.dispatchEvent(new MenuRequest(box.frame.fn, event));
+    };
+    // The sheet grows only as it is scrolled.
+    this.scroller.addEventListener("makeroom", (event) => {
+      this.sheet.style.height = `${(event as CustomEvent<number>).detail + this.scroller.clientHeight}px`;
+    });
     this.canvas.onclick = (event) => {
       const box = this.boxAt(event);
       if (box) this.zoomTo(box.frame);
@@ -87,7 +97,8 @@ export class FlameGraph {
     const fact = (part: "self" | "total") => {
       const amount = `${part} ${formatShare(box.frame[part], model.whole)} (${model.format(box.frame[part])})`;
       if (!model.profile.comparison) return amount;
-      return `${amount}, changed by ${signed(model.format(changeIn(box, part, model)))}`;
+      const [before, after] = sidesOf(box, part, model);
+      return `${amount}, changed by ${signed(model.format(after - before))}`;
     };
     return box.frame.self > 0 || model.state.view === "flame" ? [fact("total"), fact("self")] : [fact("total")];
   }
@@ -120,7 +131,7 @@ export class FlameGraph {
     const y = box.frame.depth * ROW_HEIGHT;
     this.scroller.scrollTop = clamp(scrollTop, y + 2 * ROW_HEIGHT - clientHeight, y);
     this.cursor = box.frame;
-    this.update({ fn: box.frame.fn < 0 ? NONE : box.frame.fn });
+    this.update({ fn: box.frame.fn < 0 ? NONE : box.frame.fn }, "cursor");
     this.describe(box, box.x);
   }
 

@@ -1,5 +1,6 @@
 // Lays out the frames of a flame graph, and paints those that are in sight.
 
+import type { Sides } from "./comparison";
 import { clamp, themeColour } from "./dom";
 import { colourOf } from "./format";
 import type { Model } from "./model";
@@ -69,17 +70,17 @@ export class Layout {
   }
 }
 
-/** After minus before. */
-export function changeIn(box: Box, part: "self" | "total", model: Model): number {
-  return (box.frame[part] - (box.other?.[part] ?? 0)) * (model.showsAfter ? 1 : -1);
+/** Before and after. */
+export function sidesOf(box: Box, part: "self" | "total", model: Model): [number, number] {
+  const [own, other] = [box.frame[part], box.other?.[part] ?? 0];
+  return model.showsAfter ? [other, own] : [own, other];
 }
 
-/** Red or blue only for a function whose change is beyond noise, and only where in the tree it happened. */
-function differentialFill(box: Box, model: Model): [string, number] {
-  const verdict = model.changes.get(box.frame.fn)?.self;
-  const change = changeIn(box, "self", model);
-  if (!verdict?.significant || change * verdict.change <= 0) return ["unchanged", 1];
-  return [change > 0 ? "slower" : "faster", clamp(0.45 + Math.abs(change) / box.frame.total, 0, 1)];
+/** Red or blue for a frame whose total has changed beyond noise; the more so, the larger the factor. */
+function differentialFill(box: Box, model: Model, sides: Sides): [string, number] {
+  const { before, after, change, significant } = sides.estimate(...sidesOf(box, "total", model));
+  if (!significant) return ["unchanged", 1];
+  return [change > 0 ? "slower" : "faster", clamp(0.3 + Math.abs(change) / Math.max(before, after), 0, 1)];
 }
 
 function plainFill({ frame }: Box, model: Model): [string, number] {
@@ -115,13 +116,14 @@ export function paint(context: CanvasRenderingContext2D, layout: Layout, model: 
     context.globalAlpha = opacity;
   };
   const matches = model.matches()?.functions;
-  const fill = model.profile.comparison ? differentialFill : plainFill;
+  const { sides } = model;
+  const fill = (box: Box) => (sides ? differentialFill(box, model, sides) : plainFill(box, model));
   for (let depth = Math.floor(sight.top / ROW_HEIGHT); depth * ROW_HEIGHT < sight.top + sight.height; depth++) {
     const y = depth * ROW_HEIGHT - sight.top;
     for (const box of layout.row(depth)) {
       const isMatch = matches?.[box.frame.fn] === 1;
       const isFaint = !isMatch && (matches !== undefined || depth < sight.zoomDepth);
-      const [colour, opacity] = isMatch ? ["match", 1] : fill(box, model);
+      const [colour, opacity] = isMatch ? ["match", 1] : fill(box);
       use(colour, isFaint ? opacity * 0.4 : opacity);
       context.fillRect(box.x, y, Math.max(box.width - 1, 0.7), ROW_HEIGHT - 1);
       if (box.width >= NARROWEST_WITH_TEXT) {

@@ -24,12 +24,23 @@ export function formatWeight(weight: number, of: Unit): string {
   return (unit === 0 || Math.abs(scaled) >= 999.5 ? withCommas.format(scaled) : scaled.toPrecision(3)) + units[unit];
 }
 
-/** Never 0% or 100% unless it is that. */
+/** Two times in microseconds, with enough digits to tell them apart. */
+export function formatRange(from: number, to: number): string {
+  const [scale, unit] = to >= 1e6 ? [1e6, "s"] : to >= 1e3 ? [1e3, "ms"] : [1, "µs"];
+  const digits = Math.max(0, Math.min(1 - Math.floor(Math.log10((to - from) / scale)), Math.log10(scale)));
+  return `${(from / scale).toFixed(digits)} to ${(to / scale).toFixed(digits)} ${unit}`;
+}
+
+/** As a report's rows have it, where a tie goes to the even digit. */
 export function formatShare(part: number, whole: number): string {
-  if (part <= 0 || whole <= 0) return "0%";
-  const percent = (100 * part) / whole;
-  if (percent > 100 - 1e-9) return "100%";
-  return percent < 0.1 ? "<0.1%" : `${Math.min(percent, 99.9).toFixed(1)}%`;
+  const percent = whole > 0 ? (100 * part) / whole : 0;
+  return `${(percent % 1 === 0.25 ? percent - 0.01 : percent).toFixed(1)}%`;
+}
+
+/** As a report's summary has it: never 0% or 100% unless it is that. */
+export function formatQuality(percent: number): string {
+  if (percent <= 0 || percent >= 100) return `${percent}%`;
+  return percent < 0.1 ? "<0.1%" : formatShare(Math.min(percent, 99.9), 100);
 }
 
 export function signed(text: string): string {
@@ -43,27 +54,4 @@ export function colourOf({ kind, image }: Func): string {
 
 export function baseName(path: string): string {
   return path.slice(path.lastIndexOf("/") + 1);
-}
-
-/** Without template arguments, parameters, and all scopes but the last. */
-function withoutBrackets(name: string): string {
-  let short = "";
-  let depth = 0;
-  for (const [part] of name.matchAll(/operator(?:\(\)|[-<=>]+)|\(anonymous namespace\)::|->|\w+|./gs)) {
-    if (part === "<" || part === "(") depth++;
-    else if (part === ">" || part === ")") depth--;
-    else if (depth === 0 && !part.startsWith("(")) short += part;
-  }
-  // Rust's "<T as Trait>::f" and Go's "pkg.(*T).f" would lose what matters.
-  const isSound = depth === 0 && !/^::|^$|\.\./.test(short);
-  if (!isSound) return name;
-  const scopes = short.replace(/( const)?( \[clone .*)?$/, "").split("::");
-  return scopes.slice(-2).join("::");
-}
-
-/** The part of a name that tells it from its neighbours, for where the whole does not fit. */
-export function shorten({ name, kind }: Func): string {
-  if (kind === "java") return name.replace(/^(?:[a-z_]\w*\.)+(?=[^.]+\.)/, "");
-  if (kind === "jit") return name.replace(/(?<=[ :])(?:file:\/\/)?\/\S*\//, "");
-  return withoutBrackets(name);
 }

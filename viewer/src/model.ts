@@ -1,7 +1,11 @@
 // What follows from the profile and the state. Each part is worked out again only when its inputs change.
 
-import type { Change, EventInfo, Func, Profile } from "./decode";
-import { formatWeight, shorten } from "./format";
+import { Sides } from "./comparison";
+import type { Change, Estimate, EventInfo, Func, Profile } from "./decode";
+import { formatWeight } from "./format";
+import { distinctNames, shorten } from "./names";
+import { applyOperations, hasOperations, OPERATIONS } from "./operations";
+import { findFunctions } from "./search";
 import { NONE, type State } from "./state";
 import { growTree, type Frame } from "./tree";
 import { weigh, type Weights } from "./weights";
@@ -15,28 +19,40 @@ export interface Marks {
 
 const ROOT: Func = { name: "all", image: "", kind: "unknown" };
 
-/** A search is plain text in any case, since C++ names are full of operators, or else /a pattern/. */
-function matcherFor(search: string): RegExp {
-  if (/^\/.+\/$/.test(search)) {
-    try {
-      return new RegExp(search.slice(1, -1), "i");
-    } catch {
-      // Not a pattern, so it is taken as text.
-    }
-  }
-  return new RegExp(search.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "i");
-}
-
 export class Model {
-  readonly changes: Map<number, Change>;
   private readonly kept = new Map<string, { inputs: unknown[]; value: unknown }>();
   private readonly shortNames: (string | undefined)[] = [];
 
   constructor(
-    readonly profile: Profile,
+    private readonly recorded: Profile,
     public state: State,
-  ) {
-    this.changes = new Map(profile.comparison?.changes.map((change) => [change.fn, change]));
+  ) {}
+
+  /** With the operations applied. */
+  get profile(): Profile {
+    return this.cached(
+      "profile",
+      OPERATIONS.map((key) => String(this.state[key])),
+      () => applyOperations(this.recorded, this.state),
+    );
+  }
+
+  /** Only in a comparison. */
+  get sides(): Sides | undefined {
+    const { comparison } = this.recorded;
+    return comparison && new Sides(comparison, this.weights(false), this.weights(true));
+  }
+
+  /** In each function's own time. */
+  get changes(): Map<number, Change> {
+    return this.cached("changes", [this.profile], () => {
+      const changes = hasOperations(this.state) ? this.sides?.changes() : this.recorded.comparison?.changes;
+      return new Map(changes?.map((change) => [change.fn, change]));
+    });
+  }
+
+  get totalChange(): Estimate | undefined {
+    return hasOperations(this.state) ? this.sides?.total() : this.recorded.comparison?.total;
   }
 
   /** The last result under this name, if it was made from the same inputs. */
@@ -49,11 +65,11 @@ export class Model {
   }
 
   get event(): EventInfo {
-    return this.profile.events.at(this.state.event) ?? { name: "", unit: "count", isInterval: false };
+    return this.recorded.events.at(this.state.event) ?? { name: "", unit: "count", isInterval: false };
   }
 
   get showsAfter(): boolean {
-    return !this.profile.comparison || this.state.side !== "before";
+    return !this.recorded.comparison || this.state.side !== "before";
   }
 
   /** The weight that shares are shares of. */
@@ -62,11 +78,26 @@ export class Model {
   }
 
   func(id: number): Func {
-    return id < 0 ? ROOT : this.profile.functions[id];
+    return id < 0 ? ROOT : this.recorded.functions[id];
   }
 
   shortName(id: number): string {
     return id < 0 ? ROOT.name : (this.shortNames[id] ??= shorten(this.func(id)));
+  }
+
+  distinctName(id: number): string {
+    return this.cached("distinct", [], () => distinctNames(this.recorded.functions))[id];
+  }
+
+  /** The side of a comparison that has the function: the one that gives the widths, unless it is gone there. */
+  isAfterFor(id: number): boolean {
+    const isGone = id !== NONE && this.recorded.comparison !== undefined && this.weights().functionTotal[id] === 0;
+    return this.showsAfter !== isGone;
+  }
+
+  /** The change that graphs all calls of a function. */
+  graphOf(focus: number, view: "flame" | "inverted"): Partial<State> {
+    return { focus, view, zoom: [], side: this.isAfterFor(focus) ? "" : "before" };
   }
 
   format(weight: number): string {
@@ -75,7 +106,7 @@ export class Model {
 
   weights(isAfter = this.showsAfter): Weights {
     const { event, process, thread, from, to } = this.state;
-    return this.cached(`weights ${String(isAfter)}`, [event, process, thread, from, to], () =>
+    return this.cached(`weights ${String(isAfter)}`, [this.profile, event, process, thread, from, to], () =>
       weigh(this.profile, this.state, isAfter),
     );
   }
@@ -88,15 +119,16 @@ export class Model {
     );
   }
 
+  search(): ReturnType<typeof findFunctions> {
+    const { search } = this.state;
+    return this.cached("search", [search], () => findFunctions(this.recorded.functions, search));
+  }
+
   /** What the search finds. */
   matches(): Marks | undefined {
     const { search } = this.state;
     if (search === "") return undefined;
-    return this.cached("matches", [search, this.weights()], () => {
-      const matcher = matcherFor(search);
-      const finds = (each: Func) => matcher.test(each.name) || each.image === search;
-      return this.mark(Uint8Array.from(this.profile.functions, (each) => Number(finds(each))));
-    });
+    return this.cached("matches", [search, this.weights()], () => this.mark(this.search().found));
   }
 
   /** What the timeline picks out: the matches, or else the chosen function. */

@@ -25,7 +25,7 @@ function amountColumns(model: Model, title: string, weights: Float64Array): Colu
   const key = (row: number) => weights[row];
   return [
     { title: `${title} %`, style: "number", key, cell: (row) => shareCell(key(row), model.whole) },
-    { title, style: "number", key, cell: (row) => model.format(key(row)) },
+    { title, style: "number optional", key, cell: (row) => model.format(key(row)) },
   ];
 }
 
@@ -49,12 +49,12 @@ export function functionsPage(model: Model, update: Update): HTMLElement {
     ...amountColumns(model, "Self", functionSelf),
     ...amountColumns(model, "Total", functionTotal),
     functionColumn(model, (id) => id),
-    { title: "Image", style: "text dim", key: image, cell: image },
+    { title: "Image", style: "text dim optional", key: image, cell: image },
   ];
   return makeTable(model, update, { rows, columns, functionOf: (id) => id, defaultSort: "Self %" });
 }
 
-export function changeCell(estimate: Estimate, format: (value: number) => string): HTMLElement {
+export function changeCell(estimate: Change["share"], format: (value: number) => string): HTMLElement {
   const style = !estimate.significant ? "dim" : estimate.change > 0 ? "worse" : "better";
   return span(style, signed(format(estimate.change)));
 }
@@ -71,17 +71,22 @@ export function changesPage(model: Model, update: Update): HTMLElement {
   const points = (percent: number) => `${percent.toFixed(1)}%`;
   const side = (title: string, part: "before" | "after"): Column<Change> => ({
     title,
-    style: "number",
+    style: "number optional",
     key: ({ self }) => self[part],
     cell: ({ self }) => time(self[part]),
   });
   // Results come before what may be noise.
-  const size = ({ change, significant }: Estimate) => (significant ? Math.abs(change) : -1 / Math.abs(change));
+  const size = ({ change, significant }: Change["share"]) => (significant ? Math.abs(change) : -1 / Math.abs(change));
   const columns: Column<Change>[] = [
     side("Before", "before"),
     side("After", "after"),
     { title: "Change", style: "number", key: ({ self }) => size(self), cell: ({ self }) => changeCell(self, time) },
-    { title: "Interval", style: "text", key: ({ self }) => self.low, cell: ({ self }) => intervalOf(self, time) },
+    {
+      title: "Interval",
+      style: "text optional",
+      key: ({ self }) => self.low,
+      cell: ({ self }) => intervalOf(self, time),
+    },
     { title: "Share", style: "number", key: (row) => size(row.share), cell: (row) => changeCell(row.share, points) },
     functionColumn(model, ({ fn }) => fn),
   ];
@@ -112,8 +117,8 @@ export function linesPage(model: Model, update: Update): HTMLElement {
   const columns: Column<number>[] = [
     ...amountColumns(model, "Self", lines),
     { title: "Line", style: "place", key: place, cell: (row) => placeCell(model, row) },
-    { title: "Source", style: "wide", key: (row) => lineAt(row).text, cell: (row) => sourceCell(model, row) },
-    functionColumn(model, functionOf, "text"),
+    { title: "Source", style: "wide optional", key: (row) => lineAt(row).text, cell: (row) => sourceCell(model, row) },
+    functionColumn(model, functionOf, "text name"),
   ];
   const page = div("stack");
   if (lines[0] > model.whole / 100) {
@@ -123,6 +128,11 @@ export function linesPage(model: Model, update: Update): HTMLElement {
   if (rows.length > 0) page.append(makeTable(model, update, { rows, columns, functionOf, defaultSort: "Self %" }));
   else if (model.matches()) page.append(notice(NO_MATCH));
   return page;
+}
+
+/** The summary has the cause, and the remedy. */
+export function emptyPage(model: Model): HTMLElement {
+  return div("stack", notice("The profile has no samples."), qualityPage(model));
 }
 
 export function qualityPage(model: Model): HTMLElement {

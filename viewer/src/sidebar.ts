@@ -2,6 +2,7 @@
 
 import { button, div, element, span, type Content } from "./dom";
 import { colourOf, formatShare } from "./format";
+import { MenuRequest } from "./menu";
 import type { Model } from "./model";
 import { changeCell, intervalOf, inUse, notice, placeCell } from "./pages";
 import { NONE, type Update } from "./state";
@@ -19,8 +20,8 @@ interface Entry {
 function section(model: Model, update: Update, title: string, rows: Entry[]): HTMLElement[] {
   if (rows.length === 0) return [];
   const columns = [
-    { title: "", style: "number", key: () => 0, cell: (row: Entry) => row.figure },
-    { title: "", style: "wide", key: () => 0, cell: (row: Entry) => row.label },
+    { title: "", style: "number", cell: (row: Entry) => row.figure },
+    { title: "", style: "wide", cell: (row: Entry) => row.label },
   ];
   return [element("h3", {}, title), makeTable(model, update, { rows, columns, functionOf: (row) => row.fn })];
 }
@@ -29,10 +30,15 @@ function heaviest(weights: Iterable<[number, number]>, count: number): [number, 
   return [...weights].sort((a, b) => b[1] - a[1]).slice(0, count);
 }
 
-function functionEntries(model: Model, weights: Iterable<[number, number]>, count = MOST_ROWS): Entry[] {
+function functionEntries(
+  model: Model,
+  weights: Iterable<[number, number]>,
+  count = MOST_ROWS,
+  whole = model.whole,
+): Entry[] {
   return heaviest(weights, count).map(([fn, weight]) => ({
     fn,
-    figure: shareCell(weight, model.whole),
+    figure: shareCell(weight, whole),
     label: nameCell(model, fn, true),
   }));
 }
@@ -79,20 +85,26 @@ function overview(model: Model, update: Update): HTMLElement[] {
 }
 
 function details(model: Model, update: Update, fn: number): HTMLElement[] {
-  const weights = model.weights();
+  const isAfter = model.isAfterFor(fn);
+  const weights = model.weights(isAfter);
+  const whole = weights.total[0];
+  const side = isAfter ? "after" : "before";
   const { name, image, kind } = model.func(fn);
   const format = (weight: number) => model.format(weight);
   const figure = (title: string, weight: number) =>
-    div("", element("b", {}, formatShare(weight, model.whole)), span("dim", `${title}, ${format(weight)}`));
+    div("", element("b", {}, formatShare(weight, whole)), span("dim", `${title}, ${format(weight)}`));
   const { callers, callees } = neighboursOf(model.profile, weights, fn);
   const change = model.changes.get(fn)?.self;
   const actions = div(
     "actions",
     button("Callees", "A graph of all that it calls, from wherever it is called (f)", () => {
-      update({ focus: fn, zoom: [], view: "flame" });
+      update(model.graphOf(fn, "flame"));
     }),
     button("Callers", "A graph of all the ways to it (c)", () => {
-      update({ focus: fn, zoom: [], view: "inverted" });
+      update(model.graphOf(fn, "inverted"));
+    }),
+    button("More", "Its source; hide it, exclude it, root here (m)", (event) => {
+      actions.dispatchEvent(new MenuRequest(fn, event));
     }),
     button("Close", "Back to the list", () => {
       update({ fn: NONE });
@@ -101,12 +113,13 @@ function details(model: Model, update: Update, fn: number): HTMLElement[] {
   return [
     element("h2", { className: "name" }, name),
     div("dim", span(`swatch ${colourOf(model.func(fn))}`), `${image} · ${kind}`),
+    ...(isAfter === model.showsAfter ? [] : [div("", `It ran only ${side}; these are the figures of that side.`)]),
     div("figures", figure("self", weights.functionSelf[fn]), figure("total", weights.functionTotal[fn])),
     ...(change ? [div("", "Self ", changeCell(change, format), span("dim", ` (${intervalOf(change, format)})`))] : []),
     actions,
     ...section(model, update, "Hot lines", lineEntries(model, fn)),
-    ...section(model, update, "Called by", functionEntries(model, callers, 12)),
-    ...section(model, update, "Calls", functionEntries(model, callees)),
+    ...section(model, update, "Called by", functionEntries(model, callers, 12, whole)),
+    ...section(model, update, "Calls", functionEntries(model, callees, MOST_ROWS, whole)),
   ];
 }
 

@@ -3,7 +3,7 @@
 import type { Profile } from "./decode";
 import { wallEventIfMostlyWaiting } from "./thread_states";
 
-export const VIEWS = ["flame", "inverted", "functions", "lines", "quality"] as const;
+export const VIEWS = ["flame", "inverted", "functions", "lines", "quality", "source"] as const;
 export type View = (typeof VIEWS)[number];
 export const NONE = -1;
 
@@ -27,9 +27,17 @@ export interface State {
   theme: string;
   /** In a comparison, "before" if that side gives the widths. */
   side: string;
+  /** The operations of the same names. They hold functions; `hideImage` has one of each image. */
+  require: number[];
+  exclude: number[];
+  root: number;
+  hide: number[];
+  hideImage: number[];
+  fold: number;
 }
 
-export type Update = (change: Partial<State>) => void;
+/** The changes of one gesture are one step for the back button. */
+export type Update = (change: Partial<State>, gesture?: string) => void;
 
 export function initialState(profile: Profile): State {
   const firstEvent = profile.tracks.reduce(
@@ -50,6 +58,12 @@ export function initialState(profile: Profile): State {
     sort: "",
     theme: "",
     side: "",
+    require: [],
+    exclude: [],
+    root: NONE,
+    hide: [],
+    hideImage: [],
+    fold: 0,
   };
 }
 
@@ -78,12 +92,17 @@ export function fromFragment(fragment: string, profile: Profile): State {
     to: Infinity,
     fn: profile.functions.length,
     focus: profile.functions.length,
+    root: profile.functions.length,
+    fold: 2,
   };
   for (const key of Object.keys(limits) as (keyof typeof limits)[]) {
     if (/^\d+$/.test(text(key)) && Number(text(key)) < limits[key]) state[key] = Number(text(key));
   }
   if (state.to <= state.from) Object.assign(state, { from: 0, to: NONE });
-  if (/^\d+(\.\d+)*$/.test(text("zoom"))) state.zoom = text("zoom").split(".").map(Number);
+  for (const key of ["zoom", "require", "exclude", "hide", "hideImage"] as const) {
+    const ids = /^\d+(\.\d+)*$/.test(text(key)) ? text(key).split(".").map(Number) : [];
+    state[key] = ids.filter((id) => id < profile.functions.length);
+  }
   state.view = VIEWS.find((view) => view === text("view")) ?? state.view;
   for (const key of ["search", "sort", "theme", "side"] as const) state[key] = text(key);
   return state;

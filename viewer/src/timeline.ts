@@ -7,8 +7,9 @@ import { MemoryCurve } from "./memory";
 import type { Model } from "./model";
 import { NONE, type State, type Update } from "./state";
 import { describeState, partIn, PHASES, sampleAt, wakerTrack, type Phase } from "./thread_states";
+import { weighTrack } from "./weights";
 
-const LABEL_WIDTH = 220;
+const WIDEST_LABEL = 220;
 const TRACK_HEIGHT = 22;
 const BIN_WIDTH = 2;
 const AXIS_HEIGHT = 18;
@@ -56,7 +57,7 @@ export class Timeline {
     this.shade,
     this.tooltip,
   );
-  private shown: { row: Row; canvas: HTMLCanvasElement }[] = [];
+  private shown: { row: Row; canvas: HTMLCanvasElement; total: HTMLElement }[] = [];
   private readonly memory: MemoryCurve;
   private dragStart: number | undefined;
   private pointed: { track: Track; sample: number } | undefined;
@@ -67,7 +68,6 @@ export class Timeline {
   ) {
     this.memory = new MemoryCurve(model, update);
     this.rows.before(this.memory.root);
-    this.root.style.setProperty("--label-width", `${LABEL_WIDTH}px`);
     this.root.onpointerdown = (event) => {
       if (!(event.target instanceof HTMLCanvasElement) || event.button !== 0) return;
       this.pointAt(event);
@@ -92,21 +92,36 @@ export class Timeline {
     };
   }
 
+  private get labelWidth(): number {
+    return Math.min(WIDEST_LABEL, Math.round(innerWidth * 0.42));
+  }
+
   private get width(): number {
-    return Math.max(1, Math.floor((this.rows.clientWidth - LABEL_WIDTH - 8) / BIN_WIDTH)) * BIN_WIDTH;
+    return Math.max(1, Math.floor((this.rows.clientWidth - this.labelWidth - 8) / BIN_WIDTH)) * BIN_WIDTH;
   }
 
   render(): void {
     const { model } = this;
     const { event, process, thread, from, to } = model.state;
     const rows = model.cached("rows", [event, process], () => this.chooseRows());
-    model.cached("timeline", [rows, thread, this.width, themeColour("track")], () => {
-      this.shown = rows.map((row) => ({ row, canvas: element("canvas", { height: TRACK_HEIGHT - 2 }) }));
-      this.rows.replaceChildren(...this.shown.map(({ row, canvas }) => this.makeRow(row, canvas)));
+    this.root.style.setProperty("--label-width", `${this.labelWidth}px`);
+    model.cached("timeline", [rows, model.profile, thread, this.width, themeColour("track")], () => {
+      this.shown = rows.map((row) => ({
+        row,
+        canvas: element("canvas", { height: TRACK_HEIGHT - 2 }),
+        total: span("dim"),
+      }));
+      this.rows.replaceChildren(...this.shown.map(({ row, canvas, total }) => this.makeRow(row, canvas, total)));
       const legend = PHASES.map((phase) => span("", span(`swatch ${phase}`), phase));
       this.hint.replaceChildren(rows.at(0)?.tracks[0].hasStates ? div("legend", ...legend) : "Drag to select a range");
       this.drawAxis();
       this.drawRowsInSight();
+    });
+    model.cached("row totals", [this.shown, from, to], () => {
+      for (const { row, total } of this.shown) {
+        const weights = row.tracks.map((track) => weighTrack(model.profile, track, model.state).weight);
+        total.textContent = model.format(weights.reduce((sum, weight) => sum + weight, 0));
+      }
     });
     model.cached("memory", [this.width, themeColour("heap")], () => {
       this.memory.draw(this.width);
@@ -178,13 +193,13 @@ export class Timeline {
   }
 
   private binsOf(row: Row, count: number, marked?: Uint8Array): Float64Array {
-    const { duration } = this.model.profile;
+    const { duration, dropped } = this.model.profile;
     const bins = new Float64Array(count);
     const perMicrosecond = count / duration;
     const perWeight = this.model.event.unit === "nanoseconds" ? perMicrosecond / 1000 : 0;
     for (const { times, periods, leaves, holdsWaits, hasEnds, isFreed } of row.tracks) {
       for (let i = 0; i < times.length; i++) {
-        if ((marked && marked[leaves[i]] === 0) || (hasEnds && isFreed[i])) continue;
+        if (marked?.[leaves[i]] === 0 || dropped?.[leaves[i]] === 1 || (hasEnds && isFreed[i])) continue;
         const end = times[i] * perMicrosecond + (holdsWaits ? periods[i] * perWeight : 0);
         const length = periods[i] * perWeight;
         if (length < SHORT_SAMPLE && end < count) bins[end | 0] += periods[i];
@@ -202,6 +217,7 @@ export class Timeline {
     for (const track of row.tracks) {
       for (const each of PHASES.slice(0, PHASES.indexOf(phase) + 1)) {
         track.times.forEach((time, sample) => {
+          if (profile.dropped?.[track.leaves[sample]] === 1) return;
           const [from, to] = partIn(profile, track, sample, each);
           const start = time * 1000;
           if (to > from) spread(bins, (start + from) * perNanosecond, (start + to) * perNanosecond, to - from);
@@ -215,7 +231,7 @@ export class Timeline {
     const { model, width } = this;
     const context = prepareCanvas(canvas, width, TRACK_HEIGHT - 2);
     const count = width / BIN_WIDTH;
-    const all = model.cached(`bins ${row.label}`, [row, count], () => this.binsOf(row, count));
+    const all = model.cached(`bins ${row.label}`, [row, count, model.profile], () => this.binsOf(row, count));
     // A full row is one busy CPU for a thread's time, and else the row's own peak.
     const oneCpu = model.event.unit === "nanoseconds" ? (model.profile.duration * 1000) / count : 0;
     const full = row.only && oneCpu > 0 ? oneCpu : Math.max(oneCpu, ...all);
@@ -228,7 +244,9 @@ export class Timeline {
     };
     drawBins(all, row.tracks[0].holdsWaits ? "blocked" : "track");
     for (const phase of row.tracks[0].hasStates ? (["queueing", "running"] as const) : []) {
-      const bins = model.cached(`${phase} ${row.label}`, [row, count], () => this.binsUpTo(row, count, phase));
+      const bins = model.cached(`${phase} ${row.label}`, [row, count, model.profile], () =>
+        this.binsUpTo(row, count, phase),
+      );
       // A sliver in every bin would hide which phase has the time.
       drawBins(
         bins.map((weight) => (weight > full / TRACK_HEIGHT ? weight : 0)),
@@ -238,12 +256,11 @@ export class Timeline {
     if (marked) drawBins(this.binsOf(row, count, marked), "marked");
   }
 
-  private makeRow(row: Row, canvas: HTMLCanvasElement): HTMLElement {
+  private makeRow(row: Row, canvas: HTMLCanvasElement, total: HTMLElement): HTMLElement {
     const { model } = this;
     const { only } = row;
     const isChosen = only?.thread === model.state.thread;
-    const label = element("button", { className: "label", tabIndex: -1 }, span("name", row.label));
-    label.append(span("dim", model.format(row.weight)));
+    const label = element("button", { className: "label", tabIndex: -1 }, span("name", row.label), total);
     label.title = only ? `${row.label}, in ${only.processName} ${only.pid}. Click to show only this thread.` : "";
     label.onclick = () => {
       this.update({ thread: only && !isChosen ? only.thread : NONE });
@@ -265,7 +282,7 @@ export class Timeline {
 
   private showRange(one: number, other: number): void {
     this.shade.hidden = other === NONE;
-    this.shade.style.left = `${LABEL_WIDTH + this.xOf(Math.min(one, other))}px`;
+    this.shade.style.left = `${this.labelWidth + this.xOf(Math.min(one, other))}px`;
     this.shade.style.width = `${this.xOf(Math.abs(other - one))}px`;
   }
 
@@ -280,6 +297,6 @@ export class Timeline {
     const shift = event.key === "ArrowLeft" ? -old / 2 : event.key === "ArrowRight" ? old / 2 : 0;
     const length = clamp(Math.round(old * factor), 1, duration);
     const start = clamp(Math.round(from + (old - length) / 2 + shift), 0, duration - length);
-    this.update(length === duration ? { from: 0, to: NONE } : { from: start, to: start + length });
+    this.update(length === duration ? { from: 0, to: NONE } : { from: start, to: start + length }, "range");
   }
 }

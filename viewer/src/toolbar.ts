@@ -2,7 +2,8 @@
 
 import type { Profile, Track } from "./decode";
 import { button, div, element, span } from "./dom";
-import { colourOf, formatCount, formatShare, formatWeight } from "./format";
+import { commandLine, filtersOf } from "./filters";
+import { colourOf, formatCount, formatQuality, formatShare } from "./format";
 import type { Model } from "./model";
 import { changeCell, intervalOf } from "./pages";
 import { NONE, VIEWS, type State, type Update, type View } from "./state";
@@ -14,10 +15,11 @@ const TITLES: Record<View, string> = {
   functions: "Functions",
   lines: "Lines",
   quality: "Quality",
+  source: "Source",
 };
 
 export function viewsOf(profile: Profile): View[] {
-  return VIEWS.filter((view) => view !== "lines" || !profile.comparison);
+  return VIEWS.filter((view) => (view !== "lines" && view !== "source") || !profile.comparison);
 }
 
 /** Describes the samples of one event. */
@@ -27,11 +29,11 @@ function fillBadge(badge: HTMLElement, { summary }: Profile, eventName: string):
   const whole = event?.whole_percent ?? null;
   const unnamed = event?.unnamed_percent ?? 0;
   const doubts = [
-    lost > 0 ? `${formatShare(lost, lost + samples)} lost` : "",
-    unnamed > 5 ? `${formatShare(unnamed, 100)} without symbols` : "",
+    lost > 0 ? `${formatQuality((100 * lost) / (lost + samples))} lost` : "",
+    unnamed > 5 ? `${formatQuality(unnamed)} without symbols` : "",
     finished ? "" : "unfinished",
   ].filter((doubt) => doubt !== "");
-  const stacks = whole === null ? "no user stacks" : `${formatShare(whole, 100)} whole stacks`;
+  const stacks = whole === null ? "no user stacks" : `${formatQuality(whole)} whole stacks`;
   badge.textContent = [stacks, ...doubts].join(" · ");
   badge.className = doubts.length === 0 && (whole ?? 100) >= 95 ? "badge good" : "badge doubtful";
 }
@@ -64,6 +66,7 @@ export class Toolbar {
     this.update({ view: "quality" });
   });
   private readonly chips = div("chips");
+  private readonly command = element("code", { className: "command", ariaLabel: "The same on the command line" });
   private readonly found = span("found");
   private readonly tabButtons = new Map<View, HTMLElement>();
 
@@ -96,7 +99,7 @@ export class Toolbar {
       this.search.select();
     };
     this.search.oninput = () => {
-      update({ search: this.search.value, fn: NONE });
+      update({ search: this.search.value, fn: NONE }, "search");
     };
   }
 
@@ -109,11 +112,17 @@ export class Toolbar {
     });
     for (const [each, tab] of this.tabButtons) tab.ariaSelected = String(each === view);
     if (this.search.value !== search) this.search.value = search;
-    const weight = model.matches()?.weight;
-    this.found.textContent =
-      weight === undefined ? "" : weight > 0 ? `${formatShare(weight, model.whole)} matches` : "nothing matches";
+    this.found.textContent = this.describeSearch();
     this.chips.replaceChildren(...this.makeChips());
-    this.footer.replaceChildren(this.totals(), this.legend());
+    this.footer.replaceChildren(this.totals(), this.legend(), this.command);
+    this.command.textContent = this.command.title = commandLine(model);
+  }
+
+  private describeSearch(): string {
+    const { model } = this;
+    const weight = model.matches()?.weight;
+    if (weight === undefined) return "";
+    return model.search().problem || (weight > 0 ? `${formatShare(weight, model.whole)} matches` : "nothing matches");
   }
 
   private menu(name: string, change: (id: number) => Partial<State>): HTMLSelectElement {
@@ -127,7 +136,10 @@ export class Toolbar {
   private fillMenus(): void {
     const { profile, state, showsAfter } = this.model;
     const events = profile.events.map(({ name }, id) => ({ id, name }));
-    const tracks = profile.tracks.filter((track) => track.event === state.event);
+    // What is chosen stays in its menu, also if it has no samples of this event.
+    const tracks = profile.tracks.filter(
+      ({ event, process, thread }) => event === state.event || process === state.process || thread === state.thread,
+    );
     const processes = choices(
       tracks,
       (track) => track.process,
@@ -145,27 +157,20 @@ export class Toolbar {
     fillMenu(this.side, sides, Number(showsAfter));
   }
 
-  /** One for each thing that narrows the view, to take it away again. */
   private makeChips(): HTMLElement[] {
-    const { from, to, focus, zoom, view } = this.model.state;
-    const chip = (text: string, undo: Partial<State>) =>
-      button(`${text} ×`, "Remove", () => {
+    return filtersOf(this.model).map(({ text, undo }) => {
+      const chip = button("", `Remove: ${text}`, () => {
         this.update(undo);
       });
-    const range = `${formatWeight(from * 1000, "nanoseconds")} to ${formatWeight(to * 1000, "nanoseconds")}`;
-    const isGraph = view === "flame" || view === "inverted";
-    const relation = view === "flame" ? "callees" : "callers";
-    return [
-      to !== NONE && chip(range, { from: 0, to: NONE }),
-      isGraph && focus !== NONE && chip(`${relation} of ${this.model.shortName(focus)}`, { focus: NONE, zoom: [] }),
-      isGraph && zoom.length > 0 && chip("zoom", { zoom: [] }),
-    ].filter((each) => each !== false);
+      chip.append(span("name", text), " ×");
+      return chip;
+    });
   }
 
   private totals(): HTMLElement {
     const { model } = this;
     const format = (weight: number) => model.format(weight);
-    const total = model.profile.comparison?.total;
+    const total = model.totalChange;
     if (!total) {
       const { threads, time } = model.profile.idle;
       const idle = `, without ${formatCount(threads, "idle thread")} (${format(time)}), which --idle-threads includes`;
@@ -182,7 +187,7 @@ export class Toolbar {
   private legend(): HTMLElement {
     const { profile } = this.model;
     return this.model.cached("legend", [], () => {
-      const kinds = [...new Set(profile.functions.map(colourOf))];
+      const kinds = [...new Set(profile.functions.slice(0, -1).map(colourOf))];
       if (profile.stacks.inlined.includes(1)) kinds.push("inlined");
       const names = profile.comparison ? ["slower", "faster", "unchanged"] : kinds;
       const label = (name: string) => (name === "unchanged" ? "within noise" : name);

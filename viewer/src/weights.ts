@@ -4,6 +4,7 @@ import type { Profile, Track } from "./decode";
 import { NONE, type State } from "./state";
 
 export interface Weights {
+  byLeaf: Float64Array;
   /** By node. */
   self: Float64Array;
   total: Float64Array;
@@ -15,7 +16,7 @@ export interface Weights {
   samples: number;
 }
 
-export function isChosen(track: Track, state: State): boolean {
+function isChosen(track: Track, state: State): boolean {
   return (
     track.event === state.event &&
     (state.process === NONE || track.process === state.process) &&
@@ -23,20 +24,23 @@ export function isChosen(track: Track, state: State): boolean {
   );
 }
 
-/** Returns how many samples there were. A wait counts with the part of it that lies in the range, and a
+/** Adds to `byLeaf`, if given. A wait counts with the part of it that lies in the range, and a
  * block if it is still live at the range's end. */
-function addTrack(track: Track, from: number, to: number, byLeaf: Float64Array): number {
+export function weighTrack({ dropped }: Profile, track: Track, state: State, byLeaf?: Float64Array) {
+  const [from, to] = state.to === NONE ? [-Infinity, Infinity] : [state.from, state.to];
   const { times, periods, leaves, holdsWaits } = track;
   let samples = 0;
+  let sum = 0;
   for (let i = 0; i < times.length; i++) {
     let weight = times[i] >= from && times[i] < to ? periods[i] : 0;
     if (holdsWaits) weight = Math.min(periods[i], (to - times[i]) * 1000) - Math.max(0, from - times[i]) * 1000;
     if (track.hasEnds && (to === Infinity ? track.isFreed[i] === 1 : track.ends[i] < to)) continue;
-    if (weight <= 0) continue;
-    byLeaf[leaves[i]] += weight;
+    if (weight <= 0 || dropped?.[leaves[i]] === 1) continue;
+    if (byLeaf) byLeaf[leaves[i]] += weight;
+    sum += weight;
     samples++;
   }
-  return samples;
+  return { samples, weight: sum };
 }
 
 function sumUp(profile: Profile, byLeaf: Float64Array, samples: number): Weights {
@@ -60,17 +64,39 @@ function sumUp(profile: Profile, byLeaf: Float64Array, samples: number): Weights
     functionTotal[id] += total[node];
     countedUntil[id] = end[node];
   }
-  return { self, total, functionSelf, functionTotal, lines, samples };
+  return { byLeaf, self, total, functionSelf, functionTotal, lines, samples };
+}
+
+/** For each line of a function, as in Weights.lines: the samples taken there or in what it calls, each once. */
+export function lineTotals({ stacks, leafNode, leafLine }: Profile, weights: Weights, id: number): Map<number, number> {
+  const { parent, end, fn, callLine } = stacks;
+  const totals = new Map<number, number>();
+  const add = (line: number, weight: number) =>
+    line > 0 && weight > 0 && totals.set(line, (totals.get(line) ?? 0) + weight);
+  // By line, and in the order of the nodes: what its outermost calls cover.
+  const covered = new Map<number, number[]>();
+  for (let node = 1; node < fn.length; node++) {
+    if (fn[parent[node]] !== id) continue;
+    const calls = covered.get(callLine[node]) ?? [];
+    if (calls.length > 0 && node < end[calls[calls.length - 1]]) continue;
+    covered.set(callLine[node], calls);
+    calls.push(node);
+    add(callLine[node], weights.total[node]);
+  }
+  leafNode.forEach((node, leaf) => {
+    if (fn[node] !== id || covered.get(leafLine[leaf])?.some((call) => node >= call && node < end[call])) return;
+    add(leafLine[leaf], weights.byLeaf[leaf]);
+  });
+  return totals;
 }
 
 /** A side of a comparison is the mean of its runs. A plain profile is all "after". */
 export function weigh(profile: Profile, state: State, isAfter: boolean): Weights {
   const byLeaf = new Float64Array(profile.leaves);
-  const [from, to] = state.to === NONE ? [-Infinity, Infinity] : [state.from, state.to];
   let samples = 0;
   for (const track of profile.tracks) {
     if (track.isAfter === isAfter && isChosen(track, state)) {
-      samples += addTrack(track, from, to, byLeaf);
+      samples += weighTrack(profile, track, state, byLeaf).samples;
     }
   }
   const runs = (isAfter ? profile.comparison?.runsAfter : profile.comparison?.runsBefore) ?? 1;

@@ -1,17 +1,26 @@
-// Starts the system's Chromium, and opens pages in it with an eye on all that they must not do.
+// Starts the system's Chromium or Firefox, and opens pages in it with an eye on all that they must not do.
 
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
-import { chromium, type Browser, type Page } from "playwright-core";
+import { chromium, firefox, type Browser, type Page } from "playwright-core";
 
-export function launch(): Promise<Browser> {
+function findProgram(variable: string, ...names: string[]): string {
   const folders = (process.env.PATH ?? "").split(":");
-  const candidates = ["chromium", "chromium-browser", "google-chrome"].flatMap((name) =>
-    folders.map((folder) => join(folder, name)),
-  );
-  const executablePath = process.env.LOCUS_CHROMIUM ?? candidates.find((path) => existsSync(path));
-  if (executablePath === undefined) throw new Error("Chromium is not on PATH; set LOCUS_CHROMIUM");
+  const candidates = names.flatMap((name) => folders.map((folder) => join(folder, name)));
+  const found = process.env[variable] ?? candidates.find((path) => existsSync(path));
+  if (found === undefined) throw new Error(`${names[0]} is not on PATH; set ${variable}`);
+  return found;
+}
+
+/** LOCUS_BROWSER=firefox chooses that. */
+export function launch(): Promise<Browser> {
+  if (process.env.LOCUS_BROWSER === "firefox") {
+    // This channel drives a stock Firefox, through WebDriver BiDi.
+    const executablePath = findProgram("LOCUS_FIREFOX", "firefox-esr", "firefox");
+    return firefox.launch({ executablePath, channel: "moz-firefox" });
+  }
+  const executablePath = findProgram("LOCUS_CHROMIUM", "chromium", "chromium-browser", "google-chrome");
   const off = ["gpu", "quic", "background-networking", "component-update", "sync"];
   return chromium.launch({ executablePath, args: ["--no-first-run", ...off.map((name) => `--disable-${name}`)] });
 }

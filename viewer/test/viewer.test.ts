@@ -1,62 +1,14 @@
 // Uses the pages of tests/support/viewer_pages.py as a person would. Their right answers are known exactly.
 
 import assert from "node:assert/strict";
-import { after, afterEach, test } from "node:test";
-import { shorten } from "../src/format";
-import { launch, show, watch } from "./browser";
-
-const browser = await launch();
-const page = await browser.newPage({ viewport: { width: 1200, height: 700 } });
-const faults = watch(page);
-after(() => browser.close());
-afterEach(() => {
-  assert.deepEqual(faults.splice(0), []);
-});
-
-const textOf = async (selector: string) => (await page.locator(selector).innerText()).replace(/\s+/g, " ").trim();
-const rowsOf = async (selector: string) =>
-  (await page.locator(`${selector} tbody tr`).allInnerTexts()).map((row) => row.replace(/\s+/g, " ").trim());
-
-async function press(...keys: string[]): Promise<void> {
-  for (const key of keys) await page.keyboard.press(key);
-}
-
-/** Moves the pointer to a row of a canvas, a fraction of the way across. */
-async function pointAt(selector: string, across: number, row: number): Promise<void> {
-  const box = await page.locator(selector).first().boundingBox();
-  assert.ok(box);
-  await page.mouse.move(box.x + box.width * across, box.y + row * 18 + 9);
-}
-
-async function frameAt(across: number, row: number): Promise<string> {
-  await pointAt(".flame canvas", across, row);
-  return textOf(".flame-view .tooltip");
-}
-
-/** The hue of what is painted there. */
-function colourAt(across: number, row: number): Promise<string> {
-  return page.locator(".flame canvas").evaluate(
-    (canvas: HTMLCanvasElement, [x, y]) => {
-      const pixel = canvas.getContext("2d")?.getImageData(canvas.width * x, y * 18 + 2, 1, 1).data ?? [];
-      const [red, green, blue, alpha] = pixel;
-      if (alpha === 0) return "none";
-      if (Math.abs(red - green) < 15) return "grey";
-      return blue > green + 30 ? "pink" : green > blue + 30 ? "orange" : "red";
-    },
-    [across, row],
-  );
-}
-
-async function drag(from: number, to: number): Promise<void> {
-  await pointAt(".track canvas", from, 0);
-  await page.mouse.down();
-  await pointAt(".track canvas", to, 0);
-  await page.mouse.up();
-}
+import { test } from "node:test";
+import { show } from "./browser";
+import "./operations";
+import { colourAt, drag, frameAt, page, pointAt, press, rowsOf, textOf } from "./page";
 
 test("frames are as wide as their time, and a click zooms", async () => {
   await show(page, "plain.html");
-  assert.match(await frameAt(0.49, 2), /^parse total 50.0% \(500 ms\) self 0%/);
+  assert.match(await frameAt(0.49, 2), /^parse total 50.0% \(500 ms\) self 0.0%/);
   assert.match(await frameAt(0.95, 1), /^worker total 10.0%/);
   assert.deepEqual([await colourAt(0.3, 3), await colourAt(0.85, 3)], ["orange", "none"]);
   assert.match(await frameAt(0.51, 2), /^eval total 40.0% \(400 ms\) self 10.0%/);
@@ -82,6 +34,8 @@ test("a search marks its frames and counts each sample once", async () => {
   await page.fill("input", "/eval|read/");
   assert.equal(await textOf(".found"), "90.0% matches");
   await page.fill("input", "/(/");
+  assert.match(await textOf(".found"), /^broken pattern: \w+/);
+  await page.fill("input", "absent");
   assert.equal(await textOf(".found"), "nothing matches");
   await press("Enter", "3");
   assert.match(await textOf("main"), /No function matches/);
@@ -91,7 +45,7 @@ test("the table sorts, and shows callers and callees", async () => {
   await show(page, "plain.html", "#view=functions");
   assert.equal((await rowsOf("main"))[0], "80.0% 800 ms 80.0% 800 ms read app");
   await page.getByRole("button", { name: "Total %" }).click();
-  assert.equal((await rowsOf("main"))[0], "0% 0 90.0% 900 ms main app");
+  assert.equal((await rowsOf("main"))[0], "0.0% 0 90.0% 900 ms main app");
   await page.getByRole("button", { name: "Total %" }).click();
   assert.match((await rowsOf("main"))[0], /worker/);
   await page.locator("main tr", { hasText: "eval" }).click();
@@ -103,11 +57,11 @@ test("the table sorts, and shows callers and callees", async () => {
 test("a range of the timeline holds for every view, and survives a reload", async () => {
   await show(page, "plain.html");
   await drag(0.52, 0.78);
-  assert.match(await frameAt(0.01, 2), /^eval total 100%/);
+  assert.match(await frameAt(0.01, 2), /^eval total 100.0%/);
   await press("4");
   await page.reload();
   await page.waitForSelector("main table");
-  assert.match((await rowsOf("main")).join("\n"), /^100% 2[56]\d ms app.c:4 no source: it was not found.* read$/);
+  assert.match((await rowsOf("main")).join("\n"), /^100.0% 2[56]\d ms app.c:4 no source: it was not found.* read$/);
   await press("Escape");
   assert.equal(await textOf(".totals"), "1.00 s of cpu-clock in 1,000 samples");
 });
@@ -115,7 +69,7 @@ test("a range of the timeline holds for every view, and survives a reload", asyn
 test("a process, a thread and an event can be chosen", async () => {
   await show(page, "plain.html");
   await page.locator(".track .label", { hasText: "app8" }).click();
-  assert.deepEqual(await rowsOf("aside"), ["100% worker"]);
+  assert.deepEqual(await rowsOf("aside"), ["100.0% worker"]);
   await page.getByLabel("Process").selectOption({ label: "app7 7" });
   assert.equal(await textOf(".totals"), "900 ms of cpu-clock in 900 samples");
   await page.getByLabel("Event").selectOption({ label: "off-cpu" });
@@ -124,7 +78,7 @@ test("a process, a thread and an event can be chosen", async () => {
 
 test("a wait counts with the part of it that is in the range", async () => {
   await show(page, "plain.html", "#event=1&from=100000&to=350000");
-  assert.match(await frameAt(0.5, 2), /^sleep total 100% \(250 /);
+  assert.match(await frameAt(0.5, 2), /^sleep total 100.0% \(250 /);
 });
 
 test("a profile that mostly waits opens on wall time, and a wait leads to its waker", async () => {
@@ -146,7 +100,7 @@ test("a profile that mostly waits opens on wall time, and a wait leads to its wa
   );
   await page.mouse.down();
   await page.mouse.up();
-  assert.match(await frameAt(0.5, 2), /^hold total 100% \(600 ms\)/);
+  assert.match(await frameAt(0.5, 2), /^hold total 100.0% \(600 ms\)/);
 });
 
 test("a click on the curve of memory shows what was live then", async () => {
@@ -203,17 +157,17 @@ test("names stay text in every view", async () => {
   await show(page, "hostile.html");
   assert.ok((await frameAt(0.5, 1)).startsWith("</script><img src=x onerror=alert(1)>\\x1b\ufffd"));
   await press("ArrowDown");
-  for (const key of "2345") {
+  for (const key of "23456") {
     await press(key);
     assert.equal(await page.locator("img").count(), 0);
   }
   await page.fill("input", "operator[](");
-  assert.equal(await textOf(".found"), "100% matches");
+  assert.equal(await textOf(".found"), "100.0% matches");
 });
 
 test("an empty profile, a very deep one and a senseless URL all work", async () => {
   await show(page, "empty.html");
-  assert.match(await textOf("main"), /no samples.*Quality/);
+  assert.match(await textOf("main"), /no samples.*hardly ran\. Record for longer/);
   await show(page, "empty.html", "#view=quality");
   assert.match(await textOf("main"), /Record for longer/);
   await show(page, "deep.html", "#view=inverted");
@@ -231,12 +185,4 @@ test("a comparison colours only what has changed", async () => {
   assert.match(await frameAt(0.6, 2), /^eval .* self 10.0% \(100 ms\), changed by \+400 ms/);
   await page.getByRole("tab", { name: "Functions" }).click();
   assert.match((await rowsOf("main"))[0], /^100 ms 500 ms \+400 ms \+3\d\d ms to \+4\d\d ms \+25.7% eval$/);
-});
-
-test("short names keep what tells functions apart", () => {
-  const native = (name: string) => shorten({ name, image: "", kind: "native" });
-  assert.equal(native("std::map<int, a<b>>::operator<<(int (*)(int)) const"), "map::operator<<");
-  assert.equal(native("(anonymous namespace)::pass::operator()(int)"), "pass::operator()");
-  assert.equal(native("<T as Trait>::f"), "<T as Trait>::f");
-  assert.equal(shorten({ name: "java.util.HashMap$Node.get", image: "", kind: "java" }), "HashMap$Node.get");
 });

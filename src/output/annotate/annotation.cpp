@@ -52,16 +52,16 @@ Result<std::set<query::SymbolId>> choose_function(const query::Symbols& symbols,
         "what it calls",
         symbols.label(named[0]));
   }
-  std::set<profile::ImageId> images;
+  std::set<std::pair<profile::ImageId, std::string_view>> names;
   size_t starts = 0;
   std::string list;
   for (const query::SymbolId id : sampled) {
-    images.insert(symbols[id].image);
+    names.emplace(symbols[id].image, symbols[id].name);
     starts += symbols[id].start || !symbols[id].file.empty() ? 1 : 0;
     list += printable(fmt::format("{}:{}", query::short_image_name(symbols.home(id)), symbols.label(id)))
                 .insert(0, "\n");
   }
-  if (images.size() == 1 && starts <= 1) return sampled;
+  if (names.size() == 1 && starts <= 1) return sampled;
   return fail("'{}' could be any of {} functions; give one in full, or choose with --image:{}", text,
               sampled.size(), list);
 }
@@ -144,6 +144,7 @@ class Annotator {
     }
     SampledCode& code = code_[entry->second];
     code.listing.cost += cost;
+    code.listing.locations.push_back(id);
     code.places.try_emplace(location.offset, SampledPlace{position}).first->second.cost += cost;
     return {};
   }
@@ -289,9 +290,9 @@ Result<Annotation> annotate(const profile::Profile& profile, const AnnotateOptio
   for (const std::string& directory : options.source_dirs) LOCUS_TRY(RootDir::open(directory));
   const query::Symbols symbols(profile);
   const query::MetricTable table = query::find_metrics(profile);
-  LOCUS_ASSIGN(const std::vector<query::SymbolId> named, symbols.find(options.function));
+  LOCUS_ASSIGN(const std::vector<query::SymbolId> named, query::find_symbols(symbols, options.function));
   const std::vector<LeafAmounts> leaves = count_leaves(profile, table, symbols, named);
-  LOCUS_ASSIGN(const auto chosen, choose_function(symbols, options.function, named, leaves));
+  LOCUS_ASSIGN(const auto chosen, choose_function(symbols, options.function.text, named, leaves));
   LOCUS_ASSIGN(auto finder, symbolize::ImageFinder::create(options.search, profile));
   AnnotationMaterial material(profile, options, std::move(finder), warn);
 
@@ -303,6 +304,46 @@ Result<Annotation> annotate(const profile::Profile& profile, const AnnotateOptio
     if (event.cost.all.samples > 0) annotation.events.push_back(std::move(event));
   }
   return annotation;
+}
+
+Result<std::vector<HotCode>> annotate_hottest(const query::Symbols& symbols,
+                                              const symbolize::LateSearch& search, size_t count,
+                                              const Warn& warn) {
+  const profile::Profile& profile = symbols.profile();
+  std::vector<uint64_t> at_location(profile.locations.size());
+  for (const profile::Sample& sample : profile.samples) {
+    if (sample.stack != kNone) at_location[profile.stacks[sample.stack].location] += sample.count;
+  }
+  struct Hot {
+    uint64_t samples = 0;
+    query::SymbolId function = 0;
+    LeafAmounts leaves;
+  };
+  std::vector<Hot> functions(symbols.size());
+  for (profile::LocationId id = 0; id < at_location.size(); ++id) {
+    const profile::Location& location = profile.locations[id];
+    const bool has_code = location.kind == profile::FrameKind::native || !profile.embedded.blocks.empty();
+    if (at_location[id] == 0 || !has_code || location.frame_count == 0) continue;
+    Hot& hot = functions[symbols.at(id).back()];
+    hot.samples += at_location[id];
+    hot.function = symbols.at(id).back();
+    hot.leaves[id] = {at_location[id]};
+  }
+  std::ranges::stable_sort(functions, std::greater(), &Hot::samples);
+
+  const AnnotateOptions options{.search = search, .with_source = false};
+  LOCUS_ASSIGN(auto finder, symbolize::ImageFinder::create(search, profile));
+  AnnotationMaterial material(profile, options, std::move(finder), warn);
+  std::vector<HotCode> code;
+  for (const Hot& hot : std::span(functions).first(std::min(count, functions.size()))) {
+    Result<EventAnnotation> event =
+        Annotator(profile, symbols, {hot.function}, options, material).run(hot.leaves);
+    if (!event) material.warn_once(event.error().message);
+    for (CodeListing& listing : event ? std::span(event->listings) : std::span<CodeListing>()) {
+      if (!listing.instructions.front().text.empty()) code.push_back({hot.function, std::move(listing)});
+    }
+  }
+  return code;
 }
 
 }  // namespace locus::output

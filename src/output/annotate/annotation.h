@@ -3,13 +3,14 @@
 
 #include "output/layout.h"
 #include "query/metric.h"
+#include "query/pattern.h"
 #include "symbolize/disassembler.h"
 #include "symbolize/late_names.h"
 
 namespace locus::output {
 
 struct AnnotateOptions {
-  std::string function;
+  query::Pattern function;
   symbolize::LateSearch search;
   std::vector<std::string> source_dirs;
   symbolize::DisassemblerOptions disassembler;
@@ -56,6 +57,7 @@ struct CodeListing {
   bool is_interpreted = false;
   CodeCost cost;
   std::vector<AnnotatedInstruction> instructions;
+  std::vector<profile::LocationId> locations;  // those with samples
 };
 
 struct AnnotatedLine {
@@ -80,6 +82,16 @@ struct Annotation {
 
 Result<Annotation> annotate(const profile::Profile& profile, const AnnotateOptions& options,
                             const Warn& warn);
+
+// The code of the hottest functions that are not inlined, over all events. It reads no source. What cannot
+// be had is left out, with a warning.
+struct HotCode {
+  query::SymbolId function = 0;
+  CodeListing listing;
+};
+Result<std::vector<HotCode>> annotate_hottest(const query::Symbols& symbols,
+                                              const symbolize::LateSearch& search, size_t count,
+                                              const Warn& warn);
 
 void write_annotation_text(const Annotation& annotation, const AnnotateOptions& options, Sink& out);
 void write_annotation_json(const Annotation& annotation, Sink& out);

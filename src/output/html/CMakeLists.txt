@@ -1,2 +1,2 @@
-locus_module(html USES report LINKS deps::z)
+locus_module(html USES annotate LINKS deps::z)
 include(${PROJECT_SOURCE_DIR}/cmake/Viewer.cmake)

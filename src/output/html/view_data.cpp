@@ -7,10 +7,11 @@
 
 #include "base/text.h"
 #include "output/exported_code.h"
-#include "output/html/view_source.h"
+#include "output/html/view_code.h"
 #include "output/html/view_tree.h"
 #include "output/interner.h"
 #include "output/report/diff.h"
+#include "query/function_names.h"
 #include "query/heap.h"
 #include "query/wait_labels.h"
 #include "query/waits.h"
@@ -25,18 +26,6 @@ struct ViewTrack {
   std::vector<const profile::Sample*> samples;
 };
 
-struct ViewLine {
-  uint32_t function = 0;
-  uint32_t file = 0;
-  uint32_t line = 0;
-
-  bool operator==(const ViewLine&) const = default;
-  template <typename H>
-  friend H AbslHashValue(H hash, const ViewLine& value) {  // NOLINT(readability-identifier-naming): Abseil's
-    return H::combine(std::move(hash), value.function, value.file, value.line);
-  }
-};
-
 // Only what the samples use goes into the page, so a filter also keeps names out of it.
 class ViewEncoder {
  public:
@@ -48,8 +37,10 @@ class ViewEncoder {
         labels_(profile, symbols),
         metrics_(query::find_metrics(profile)),
         tree_(build_flame_tree(profile, symbols,
-                               comparison_ ? comparison_->names.of_symbol : std::span<const uint32_t>())),
-        leaf_of_stack_(tree_.leaves.size(), profile::kNone) {}
+                               comparison_ ? comparison_->names.of_symbol : std::span<const uint32_t>(),
+                               comparison_ == nullptr)),
+        leaf_of_stack_(tree_.leaves.size(), profile::kNone),
+        code_(symbols, options, functions_) {}
 
   std::string encode_columns() {
     find_tracks();
@@ -57,11 +48,14 @@ class ViewEncoder {
       put(tree_.nodes[node - 1].depth + 1 - tree_.nodes[node].depth);
     for (const FlameTree::Node& node : std::span(tree_.nodes).subspan(1))
       put(uint64_t{functions_(node.function)} * 2 + (node.inlined ? 1 : 0));
+    for (const FlameTree::Node& node : tree_.nodes)
+      put(code_.line_number(tree_.nodes[node.parent].function, node.call_file, node.call_line));
     for (const profile::Recording& recording : profile_.recordings)
       begin_ns_ = std::min(begin_ns_, recording.begin_ns);
     for (const ViewTrack& track : tracks_) encode_samples(track);
-    for (const auto& [node, line] : leaves_.values()) put(node);
-    for (const auto& [node, line] : leaves_.values()) put(line);
+    for (size_t column = 0; column < 3; ++column) {
+      for (const auto& leaf : leaves_.values()) put(leaf[column]);
+    }
     return std::move(columns_);
   }
 
@@ -86,9 +80,12 @@ class ViewEncoder {
     for (const auto& [time_ns, bytes] : options_.resident_sizes)
       json.begin_array().number(microseconds_of(time_ns)).number(bytes).end_array();
     json.end_array();
-    write_functions(json);
-    write_lines(json);
+    json.key("begin").number(begin_ns_).key("command").begin_array();
+    for (const auto& [flag, value] : options_.arguments) json.texts({flag, printable(value)});
+    json.end_array();
+    code_.write_json(json);
     if (comparison_ != nullptr) write_comparison(json);
+    write_functions(json);
     json.end_object();
   }
 
@@ -116,19 +113,16 @@ class ViewEncoder {
     }
   }
 
-  // A leaf is a node of the tree with a source line.
+  // A leaf is a node of the tree with a source line and an instruction.
   uint32_t leaf_of(const profile::Sample& sample) {
     uint32_t& leaf = leaf_of_stack_[static_cast<profile::StackId>(sample.stack + 1)];
     if (leaf != profile::kNone) return leaf;
     const uint32_t node = tree_.leaf_of(sample);
-    const profile::SourceFrame source = sample.stack == profile::kNone
-                                            ? profile::SourceFrame{}
-                                            : source_of(profile_, profile_.stacks[sample.stack].location, 0);
-    const bool has_line = source.line != 0 && comparison_ == nullptr;
-    const uint32_t line = has_line ? 1 + lines_({functions_(tree_.nodes[node].function),
-                                                 files_(profile_.strings[source.file]), source.line})
-                                   : 0;
-    return leaf = leaves_({node, line});
+    if (sample.stack == profile::kNone) return leaf = leaves_({node, 0, 0});
+    const profile::LocationId location = profile_.stacks[sample.stack].location;
+    const profile::SourceFrame source = source_of(profile_, location, 0);
+    return leaf = leaves_({node, code_.line_number(tree_.nodes[node].function, source.file, source.line),
+                           code_.instruction_number(location)});
   }
 
   void encode_samples(const ViewTrack& track) {
@@ -228,41 +222,22 @@ class ViewEncoder {
   }
 
   void write_functions(JsonWriter& json) const {
+    absl::flat_hash_map<std::string_view, uint32_t> namesakes;
+    for (query::SymbolId id = 0; comparison_ == nullptr && id < symbols_.size(); ++id)
+      ++namesakes[symbols_[id].name];
     json.key("functions").begin_array();
     for (const uint32_t function : functions_.values()) {
-      const query::CommonFunction named =
-          comparison_ != nullptr ? comparison_->names.functions[function]
-                                 : query::CommonFunction{symbols_.standalone_label(function), function};
-      json.begin_object().key("name").text(printable(named.name));
-      json.key("image").text(printable(query::short_image_name(symbols_.home(named.example))));
-      json.key("kind").text(symbols_.kind_name(named.example)).end_object();
-    }
-    json.end_array();
-  }
-
-  Result<std::vector<std::string>> source_text(std::string_view path,
-                                               const std::vector<uint32_t>& lines) const {
-    if (!options_.with_source) return fail("it was left out by --no-source");
-    return read_source_lines(std::string(path), lines, profile_.recordings.front().start_unix_ns);
-  }
-
-  void write_lines(JsonWriter& json) const {
-    std::vector<std::vector<uint32_t>> numbers(files_.values().size());
-    for (const ViewLine& line : lines_.values()) numbers[line.file].push_back(line.line);
-    std::vector<std::vector<std::string>> texts;
-    json.key("files").begin_array();
-    for (size_t file = 0; file < numbers.size(); ++file) {
-      const Result<std::vector<std::string>> found = source_text(files_.values()[file], numbers[file]);
-      texts.push_back(found.value_or(std::vector<std::string>(numbers[file].size())));
-      json.begin_object().key("path").text(printable(files_.values()[file]));
-      json.key("problem").text(found ? "" : found.error().message).end_object();
-    }
-    json.end_array().key("lines").begin_array();
-    std::vector<size_t> taken(numbers.size());
-    for (const ViewLine& line : lines_.values()) {
-      json.begin_object().key("fn").number(line.function).key("file").number(line.file);
-      json.key("line").number(line.line).key("text").text(printable(texts[line.file][taken[line.file]++]));
-      json.end_object();
+      const auto [name, id] = comparison_ != nullptr
+                                  ? comparison_->names.functions[function]
+                                  : query::CommonFunction{symbols_.standalone_label(function), function};
+      json.begin_object().key("name").text(printable(name));
+      if (const std::string bare = query::bare_name(name, symbols_[id].kind); bare != name)
+        json.key("bare").text(printable(bare));
+      if (namesakes[symbols_[id].name] > 1 && !symbols_[id].name.empty())
+        json.key("qualified").text(printable(symbols_.qualified_label(id)));
+      if (!symbols_.language(id).empty()) json.key("language").text(printable(symbols_.language(id)));
+      json.key("image").text(printable(query::short_image_name(symbols_.home(id))));
+      json.key("kind").text(symbols_.kind_name(id)).end_object();
     }
     json.end_array();
   }
@@ -270,6 +245,7 @@ class ViewEncoder {
   void write_comparison(JsonWriter& json) {
     json.key("comparison").begin_object().key("runsBefore").number(comparison_->run_count(false));
     json.key("runsAfter").number(comparison_->run_count(true));
+    json.key("drift").number(comparison_->drift);
     write_estimate(comparison_->total, json.key("total"));
     json.key("changes").begin_array();
     for (const query::FunctionChange& change : comparison_->functions) {
@@ -294,9 +270,8 @@ class ViewEncoder {
   // The reason, the lock, the waker and its thread.
   Interner<std::tuple<std::string_view, std::string_view, std::string_view, int64_t>> states_;
   Interner<uint32_t> functions_;
-  Interner<std::string_view> files_;
-  Interner<ViewLine> lines_;
-  Interner<std::pair<uint32_t, uint32_t>> leaves_;
+  ViewCode code_;
+  Interner<std::array<uint32_t, 3>> leaves_;
   uint64_t begin_ns_ = profile::kForever;
   std::string columns_;
 };

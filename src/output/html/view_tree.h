@@ -11,6 +11,9 @@ struct FlameTree {
     uint32_t depth = 0;
     uint32_t function = 0;
     bool inlined = false;
+    // Where the parent calls it, if the tree tells calls apart by that.
+    profile::StringId call_file = 0;
+    uint32_t call_line = 0;
   };
 
   // In preorder, and only those that samples use. The first is a root that stands for all.
@@ -25,6 +28,6 @@ struct FlameTree {
 
 // Nodes have the symbols' IDs for functions, or what `function_of_symbol` makes of them.
 FlameTree build_flame_tree(const profile::Profile& profile, const query::Symbols& symbols,
-                           std::span<const uint32_t> function_of_symbol = {});
+                           std::span<const uint32_t> function_of_symbol = {}, bool by_call_line = false);
 
 }  // namespace locus::output

@@ -4,6 +4,7 @@
 
 #include "query/commands.h"
 #include "query/heap.h"
+#include "query/packages.h"
 #include "query/waits.h"
 
 namespace locus::output {
@@ -18,6 +19,16 @@ std::vector<Field> fields_of_key(query::Key key) {
       return {image};
     case query::Key::line:
       return {file, line, function, image, kind};
+    case query::Key::file:
+      return {file};
+    case query::Key::directory:
+      return {directory};
+    case query::Key::package:
+      return {package};
+    case query::Key::language:
+      return {language};
+    case query::Key::time:
+      return {time_ns};
     case query::Key::address:
       return {image, offset, vma, function, kind};
     case query::Key::comm:
@@ -51,6 +62,8 @@ std::string task_value(Field field, const query::Grouping& grouping, const query
   const profile::Thread& thread = profile.threads[task.thread];
   const profile::Process& process = profile.processes[thread.process];
   switch (field) {
+    case Field::time_ns:
+      return std::to_string(task.time_ns);
     case Field::host:
       return profile.recordings[process.recording].host;
     case Field::label:
@@ -90,6 +103,7 @@ std::string frame_value(Field field, const query::Grouping& grouping, const quer
   const profile::Profile& profile = grouping.profile();
   const query::Symbols& symbols = grouping.symbols();
   if (field == Field::kind) return std::string(symbols.kind_name(frame.symbol));
+  if (field == Field::package) return query::package_of(symbols, frame.symbol, profile.strings[frame.file]);
   if (frame.location == profile::kNone) return "";
   const profile::Location& location = profile.locations[frame.location];
   const std::optional<Vma> vma = field == Field::vma ? profile.vma_of(location) : std::nullopt;
@@ -104,6 +118,10 @@ std::string frame_value(Field field, const query::Grouping& grouping, const quer
       return vma ? fmt::format("{:#x}", vma->value) : "";
     case Field::file:
       return profile.strings[frame.file];
+    case Field::directory:
+      return query::directory_of(symbols, frame.symbol, profile.strings[frame.file]);
+    case Field::language:
+      return std::string(symbols.language(frame.symbol));
     case Field::line:
       return frame.line == 0 ? "" : std::to_string(frame.line);
     default:
@@ -114,10 +132,10 @@ std::string frame_value(Field field, const query::Grouping& grouping, const quer
 }  // namespace
 
 std::string_view name_of(Field field) {
-  constexpr std::array<std::string_view, 22> kNames = {
-      "host",   "label", "container", "pid",  "process", "command", "tid",   "thread_name",
-      "comm",   "cpu",   "type",      "wait", "object",  "lock",    "waker", "image",
-      "offset", "vma",   "file",      "line", "kind",    "function"};
+  constexpr std::array<std::string_view, 26> kNames = {
+      "time_ns", "host", "label", "container", "pid",     "process",  "command", "tid",     "thread_name",
+      "comm",    "cpu",  "type",  "wait",      "object",  "lock",     "waker",   "image",   "offset",
+      "vma",     "file", "line",  "directory", "package", "language", "kind",    "function"};
   return kNames[static_cast<size_t>(field)];
 }
 

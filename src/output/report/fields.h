@@ -6,6 +6,7 @@
 namespace locus::output {
 
 enum class Field : uint8_t {
+  time_ns,
   host,
   label,
   container,
@@ -27,13 +28,17 @@ enum class Field : uint8_t {
   vma,
   file,
   line,
+  directory,
+  package,
+  language,
   kind,
   function,
 };
 
 constexpr bool describes_frame(Field field) { return field >= Field::image; }
 constexpr bool is_number(Field field) {
-  return field == Field::pid || field == Field::tid || field == Field::cpu || field == Field::line;
+  return field == Field::pid || field == Field::tid || field == Field::cpu || field == Field::line ||
+         field == Field::time_ns;
 }
 std::string_view name_of(Field field);
 

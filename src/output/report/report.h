@@ -15,12 +15,13 @@ enum class View : uint8_t { flat, tree, callers };
 struct ReportOptions {
   std::vector<query::Key> keys = {query::Key::function};
   View view = View::flat;
-  std::string function;  // whose callers to show
+  query::Pattern function;  // whose callers to show
   bool by_total = false;
   bool spread = false;
   // Rows beyond these limits are left out, and counted.
   size_t max_rows = SIZE_MAX;
   double min_percent = 0;
+  bool stops_at_small_rows = false;  // of a flat report
   size_t width = kNoWidthLimit;
 };
 

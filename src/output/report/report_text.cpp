@@ -23,7 +23,8 @@ struct Heading {
   Style style;
 };
 
-constexpr std::array<Heading, 16> kHeadings = {{
+constexpr std::array<Heading, 21> kHeadings = {{
+    {Field::time_ns, "From", Style::number},
     {Field::host, "Host", Style::text},
     {Field::label, "Labels", Style::text},
     {Field::container, "Container", Style::text},
@@ -36,7 +37,11 @@ constexpr std::array<Heading, 16> kHeadings = {{
     {Field::wait, "Wait", Style::text},
     {Field::lock, "Lock", Style::text},
     {Field::waker, "Woken by", Style::chain},
+    {Field::language, "Language", Style::text},
+    {Field::package, "Package", Style::text},
     {Field::image, "Image", Style::text},
+    {Field::directory, "Directory", Style::text},
+    {Field::file, "File", Style::text},
     {Field::vma, "Address", Style::number},
     {Field::line, "Line", Style::text},
     {Field::function, "Function", Style::function},
@@ -73,6 +78,13 @@ std::vector<std::string> tree_leads(const std::vector<query::Row>& rows, size_t 
   return leads;
 }
 
+// In seconds, with all the digits in which steps differ.
+std::string format_step(uint64_t time_ns, uint64_t step_ns) {
+  int digits = 9;
+  for (; digits > 0 && step_ns % 10 == 0; step_ns /= 10) --digits;
+  return fmt::format("{:.{}f} s", static_cast<double>(time_ns) / 1e9, digits);
+}
+
 // Nothing if it is too small to matter.
 std::string describe_error(const query::BlockEstimate& estimate, uint64_t bytes) {
   return estimate.margin > bytes / 100 ? "± " + format_memory(estimate.margin) : "";
@@ -96,6 +108,7 @@ class SectionText {
     for (const Heading& heading : kHeadings) {
       const bool in_root_row = is_tree() && !describes_frame(heading.field);
       if (std::find(fields.begin(), fields.end(), heading.field) == fields.end()) continue;
+      if (heading.field == Field::file && !report.grouping.has(query::Key::file)) continue;
       (in_root_row ? root_headings_ : headings_).push_back(heading);
     }
   }
@@ -210,6 +223,10 @@ class SectionText {
                    : commands_.shorten(
                          grouping.profile().processes
                              [grouping.profile().threads[grouping.tasks()[row.task].thread].process]);
+      case Field::time_ns:
+        return format_step(grouping.tasks()[row.task].time_ns, grouping.time_step_ns());
+      case Field::language:
+        return value.empty() ? "(native)" : value;
       case Field::label:
         return value.empty() ? "(none)" : value;
       case Field::container:
@@ -221,6 +238,8 @@ class SectionText {
       case Field::line:
         return value.empty() ? "?" : fmt::format("{}:{}", base_name(get(Field::file)), value);
       case Field::type:
+      case Field::file:
+      case Field::directory:
       case Field::function:
         return value.empty() ? "[unknown]" : value;
       default:

@@ -1,11 +1,12 @@
 #include "output/top/live_view.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/text.h"
 #include "output/layout.h"
 #include "output/report/report.h"
-#include "query/dispatch.h"
+#include "output/summary.h"
 
 namespace locus::output {
 namespace {
@@ -82,16 +83,34 @@ void LiveView::refresh(profile::Profile& profile) {
     const profile::Process& process = profile.processes[profile.threads[sample.thread].process];
     if (!page_.process || page_.process->pid == process.pid) profile.samples.push_back(sample);
   }
-  // The file that is being followed numbers the stacks, so those that are added here must go again.
-  const size_t stack_count = profile.stacks.size();
-  query::hide_dispatch_frames(profile, profile.samples);
+  // The file that is being followed numbers the rows of these tables, so what is added here must go again.
+  const auto restorer = [](auto& table) { return [&table, size = table.size()] { table.resize(size); }; };
+  const std::array<std::function<void()>, 5> restorers = {
+      restorer(profile.stacks), restorer(profile.locations), restorer(profile.source_frames),
+      restorer(profile.functions), restorer(profile.strings)};
+  apply_operations(profile);
   list_entries(profile);
-  profile.stacks.resize(stack_count);
+  for (const auto& restore : restorers) restore();
   profile.samples.clear();
   const auto chosen = std::find_if(entries_.begin(), entries_.end(),
                                    [this](const Entry& entry) { return page_.chosen == entry.subject; });
   if (chosen != entries_.end()) page_.cursor = static_cast<size_t>(chosen - entries_.begin());
   page_.cursor = std::min(page_.cursor, std::max<size_t>(entries_.size(), 1) - 1);
+}
+
+void LiveView::apply_operations(profile::Profile& profile) {
+  query::StackOperations operations(operations_, {.hides_dispatch_frames = true});
+  operations.apply(profile);
+  remarks_.clear();
+  if (const Result<void> checked = operations.check(); !checked) {
+    // More samples may yet settle it.
+    profile.samples.clear();
+    for (const std::string_view line : split(checked.error().message, '\n'))
+      remarks_.push_back(printable(line));
+    return;
+  }
+  for (const query::Match& match : operations.matches())
+    remarks_.push_back("Matched " + describe_match(match));
 }
 
 void LiveView::list_entries(const profile::Profile& profile) {
@@ -142,10 +161,13 @@ std::vector<ScreenLine> LiveView::heading(size_t columns) const {
            (page_.process ? fmt::format("process {}, {}", page_.process->pid, page_.process->name) : target_);
   const std::string titles = page_.by_process ? live_line("Share", "Samples", "PID", "Command", 0, columns)
                                               : live_line("Self", "Total", "Image", "Function", 0, columns);
-  return {{elide((paused_ ? "[paused] " : "") + printable(title), columns), ScreenLine::Style::bold},
-          {span_ns_ == 0 ? "Waiting for the first samples" : amount},
-          {},
-          {titles, ScreenLine::Style::bold}};
+  std::vector<ScreenLine> lines = {
+      {elide((paused_ ? "[paused] " : "") + printable(title), columns), ScreenLine::Style::bold},
+      {span_ns_ == 0 ? "Waiting for the first samples" : amount},
+      {}};
+  for (const std::string& remark : remarks_) lines.push_back({elide(remark, columns)});
+  lines.push_back({titles, ScreenLine::Style::bold});
+  return lines;
 }
 
 std::string LiveView::entry_line(const Entry& entry, size_t columns) const {

@@ -5,14 +5,18 @@
 #include <optional>
 
 #include "output/top/terminal.h"
+#include "query/operations.h"
 #include "query/rows.h"
 
 namespace locus::output {
 
 class LiveView {
  public:
-  LiveView(std::string target, uint64_t window_ns, bool by_process)
-      : target_(std::move(target)), window_ns_(window_ns), page_{.by_process = by_process} {}
+  LiveView(std::string target, uint64_t window_ns, bool by_process, query::Operations operations)
+      : target_(std::move(target)),
+        window_ns_(window_ns),
+        operations_(std::move(operations)),
+        page_{.by_process = by_process} {}
 
   // Takes the samples out of the profile, and forgets those that have left the window.
   void take_samples(profile::Profile& profile);
@@ -54,12 +58,14 @@ class LiveView {
 
   void move_cursor(int step);
   void open_selected();
+  void apply_operations(profile::Profile& profile);
   void list_entries(const profile::Profile& profile);
   std::vector<ScreenLine> heading(size_t columns) const;
   std::string entry_line(const Entry& entry, size_t columns) const;
 
   std::string target_;
   uint64_t window_ns_;
+  query::Operations operations_;
   std::deque<profile::Sample> recent_;
   Page page_;
   std::vector<Page> earlier_pages_;
@@ -69,6 +75,7 @@ class LiveView {
 
   // As of the last refresh.
   std::vector<Entry> entries_;
+  std::vector<std::string> remarks_;  // on what the operations matched
   query::Metric metric_;
   size_t event_count_ = 1;
   uint64_t span_ns_ = 0;

@@ -1,0 +1,1 @@
+locus_module(sql USES output LINKS deps::sqlite3)
