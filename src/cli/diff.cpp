@@ -33,6 +33,9 @@ class DiffCommand : public Command {
         options.begin() + 1,
         {{"--before", &before_, "FILE...", "Several runs of the old version"},
          {"--after", &after_, "FILE...", "Several runs of the new version"},
+         {"--before-label", &before_labels_, "KEY=VALUE",
+          "With one directory or server: the label of the old version"},
+         {"--after-label", &after_labels_, "KEY=VALUE", "The same for the new version"},
          {"--fail-above", &fail_above_, "PERCENT",
           "Exit with 3 if a function's own time has grown, beyond noise, by more than this much of BEFORE's "
           "total"},
@@ -52,6 +55,7 @@ class DiffCommand : public Command {
     LOCUS_TRY(parse_options());
     LOCUS_ASSIGN(const double drift, parse_percentage("--drift", drift_));
     LOCUS_TRY(choose_runs());
+    input_.sum_on_server_by({.keys = {}});
     LOCUS_TRY(input_.check_output(output_));
     LOCUS_ASSIGN(const profile::Profile profile, load_runs());
     const query::Symbols symbols(profile);
@@ -88,13 +92,16 @@ class DiffCommand : public Command {
   }
 
   Result<void> choose_runs() {
-    if (files_->size() == 2 && before_.empty() && after_.empty()) {
+    const bool by_labels = files_->size() == 1 && !before_labels_.empty() && !after_labels_.empty();
+    if ((files_->size() == 2 || by_labels) && before_.empty() && after_.empty()) {
       before_ = {files_->front()};
       after_ = {files_->back()};
       files_->clear();
     }
     if (!files_->empty() || before_.empty() || after_.empty())
-      return usage_error("give two files, BEFORE and AFTER, or --before FILE... --after FILE...");
+      return usage_error(
+          "give two files, BEFORE and AFTER, or --before FILE... --after FILE..., or one FILE with "
+          "--before-label and --after-label");
     for (const std::string& path : before_) runs_.push_back({.path = path});
     for (const std::string& path : after_) runs_.push_back({.path = path, .is_after = true});
     for (const query::Run& each : runs_) files_->push_back(each.path);
@@ -112,13 +119,27 @@ class DiffCommand : public Command {
     return load_runs_into(summer, sums);
   }
 
+  // Adds its side's labels to the run's path.
+  Result<store::Loaded> load_run(query::Run& run, const std::optional<store::Sums>& sums) {
+    FilterOptions filter = filter_;
+    std::map<std::string, std::vector<std::string>> labels;
+    const std::string path = run.path;
+    for (const std::string& text : run.is_after ? after_labels_ : before_labels_) {
+      LOCUS_ASSIGN(const profile::Label label, parse_label(text));
+      labels[label.key].push_back(label.value);
+      run.path += " " + text;
+    }
+    for (auto& [key, values] : labels) filter.filter().labels[key] = std::move(values);
+    Result<store::Loaded> loaded = input_.load({path}, filter, sums);
+    if (loaded || is_usage_error(loaded.error()) || loaded.error().message.find(path) != std::string::npos)
+      return loaded;
+    return fail("{}: {}", run.path, loaded.error().message);
+  }
+
   template <typename Collector>
   Result<profile::Profile> load_runs_into(Collector& collector, const std::optional<store::Sums>& sums) {
     for (query::Run& each : runs_) {
-      Result<store::Loaded> loaded = input_.load({each.path}, filter_, sums);
-      if (!loaded && !is_usage_error(loaded.error()) &&
-          loaded.error().message.find(each.path) == std::string::npos)
-        return fail("{}: {}", each.path, loaded.error().message);
+      Result<store::Loaded> loaded = load_run(each, sums);
       LOCUS_TRY(loaded);
       // A gate must not pass because there was nothing to compare.
       if (loaded->summary.samples == 0)
@@ -172,16 +193,17 @@ class DiffCommand : public Command {
 
   Result<void> write_page(const profile::Profile& profile, const query::Symbols& symbols,
                           const query::Comparison& comparison) {
-    const auto name_side = [](const std::vector<std::string>& paths) {
-      return std::string(base_name(paths.front())) +
+    const auto name_side = [this](bool is_after) {
+      const std::vector<std::string>& paths = is_after ? after_ : before_;
+      return std::string(base_name(runs_[is_after ? before_.size() : 0].path)) +
              (paths.size() > 1 ? fmt::format(" and {} more", paths.size() - 1) : "");
     };
-    output::ViewOptions options = {.title = name_side(before_) + " → " + name_side(after_),
+    output::ViewOptions options = {.title = name_side(false) + " → " + name_side(true),
                                    .comparison = &comparison};
     options.arguments = given_arguments(this->options());
     std::erase_if(options.arguments, [](const auto& each) {
       return each.first.empty() || each.first.starts_with("--fail") || each.first == "--format" ||
-             each.first == "--output";
+             each.first == "--credentials" || each.first == "--output";
     });
     LOCUS_ASSIGN(options.quality, output::describe_quality(profile));
     LOCUS_TRY(output::write_output(
@@ -199,6 +221,8 @@ class DiffCommand : public Command {
   std::vector<std::string>* files_ = nullptr;  // those of input_
   std::vector<std::string> before_;
   std::vector<std::string> after_;
+  std::vector<std::string> before_labels_;
+  std::vector<std::string> after_labels_;
   std::vector<query::Run> runs_;
   std::string fail_above_ = kNotGiven;
   std::string fail_total_above_ = kNotGiven;
@@ -213,6 +237,7 @@ const Registration kDiff({"diff", 26, "Show what changed between two profiles", 
   locus diff old.locus new.locus -o diff.html         a differential flame graph
   locus diff --before old-*.locus --after new-*.locus --fail-above 5
   locus diff old.locus new.locus --focus parse --fail-total-above 10 --format markdown
+  locus diff clickhouse://db:8123/profiles --before-label version=41 --after-label version=42
 
 Both sides must have done the same work. A change is a result only if its interval excludes zero.)",
                           [] { return std::make_unique<DiffCommand>(); }});

@@ -6,6 +6,7 @@
 #include "cli/input.h"
 #include "output/export/exports.h"
 #include "output/html/svg.h"
+#include "output/pgo/llvm_sample.h"
 
 namespace locus::cli {
 namespace {
@@ -36,6 +37,8 @@ std::vector<ExportFormat> export_formats() {
       {"firefox", output::export_firefox},
       {"callgrind", output::export_callgrind, store::Sums{}},
       {"hpctoolkit", nullptr, std::nullopt, false, true},
+      {"llvm-sample", output::export_llvm_sample,
+       store::Sums{.keys = {Key::address}, .stacks = Stacks::leaves}, true, true},
       {"svg", output::export_svg, store::Sums{}}};
 }
 
@@ -49,7 +52,9 @@ class ExportCommand : public Command {
          &weight_,
          "WEIGHT",
          "What a stack's number is (default: samples for a clock, else the sum of periods)",
-         {"samples", "period"}}};
+         {"samples", "period"}},
+        {"--binary", &binary_, "FILE",
+         "For llvm-sample: the program or library, with its debug data (default: the hottest program)"}};
     for (const ExportFormat& format : formats_) options.front().choices.emplace_back(format.name);
     input_.add_options(options);
     filter_.add_options(options);
@@ -64,13 +69,19 @@ class ExportCommand : public Command {
       return usage_error(fmt::format("the {} format is {}: name it with -o", format_,
                                      format.write ? "a binary file" : "a directory"));
     }
+    if (!binary_.empty() && format_ != "llvm-sample")
+      return usage_error("--binary is for --format llvm-sample");
+    if (format.write == nullptr) input_.need_files("this format");
     LOCUS_TRY(filter_.parse());
     if (format.keeps_dispatch_frames) filter_.keep_dispatch_frames();
     LOCUS_TRY(input_.check_output(output_));
     LOCUS_ASSIGN(const store::Loaded loaded, input_.load(input_.paths(), filter_, format.sums));
     const profile::Profile& profile = loaded.profile;
     tell_of(loaded.summary.filtered);
-    output::ExportOptions options;
+    output::ExportOptions options{.binary = binary_,
+                                  .sysroot = input_.sysroot(),
+                                  .debug_dirs = input_.debug_dirs(),
+                                  .warn = print_warning};
     if (!weight_.empty())
       options.weighting = weight_ == "samples" ? query::Weighting::samples : query::Weighting::period;
     if (profile.samples.empty()) print_warning("the profile has no samples");
@@ -88,6 +99,7 @@ class ExportCommand : public Command {
   std::string format_;
   std::string output_;
   std::string weight_;
+  std::string binary_;
 };
 
 const Registration kExport({"export", 40, "Write a profile in another tool's format", R"(Examples:
@@ -103,6 +115,7 @@ Formats:
   pprof       for 'go tool pprof' and the services that take it
   firefox     for the Firefox Profiler
   callgrind   for KCachegrind and callgrind_annotate
+  llvm-sample for 'clang -fprofile-sample-use'
   hpctoolkit  a measurement directory for hpcprof)",
                             [] { return std::make_unique<ExportCommand>(); }});
 

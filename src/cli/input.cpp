@@ -36,11 +36,16 @@ void ProfileInput::add_options(std::vector<Option>& options) {
   options.insert(
       options.end(),
       {{"FILE", &files_, "",
-        "Profiles, directories of them or perf.data files, read as one; - is stdin (default: profile.locus)"},
+        "Profiles, directories of them or perf.data files, read as one; - is stdin; or "
+        "clickhouse://HOST:PORT/DATABASE (default: profile.locus)"},
        {"--sysroot", &sysroot_, "DIR", "Name code that has no symbols from the files under DIR"},
        {"--debug-dir", &debug_dirs_, "DIR", "Name code that has no symbols from the debug files in DIR"},
        {"--since", &since_, "TIME", "Only from this time on the clock: 03:12, '2026-12-25 03:12', '10m ago'"},
-       {"--until", &until_, "TIME", "Only before this time on the clock"}});
+       {"--until", &until_, "TIME", "Only before this time on the clock"},
+       {"--credentials", &server_.credentials_file, "FILE",
+        "For a server: holds 'Basic USER:PASSWORD', as LOCUS_PUSH_CREDENTIALS may"},
+       {"--ca-file", &server_.ca_file, "FILE",
+        "For clickhouses://: trust these PEM certificates, and not the system's"}});
 }
 
 std::vector<std::string> ProfileInput::paths() const {
@@ -86,8 +91,19 @@ Result<store::Loaded> ProfileInput::load(const std::vector<std::string>& inputs,
     return fail("there is no {} here: make one with 'locus record -- COMMAND', or name a file{}",
                 kDefaultProfile, access("perf.data", R_OK) == 0 ? ", such as perf.data" : "");
   }
-  return store::load({inputs, filter.filter(), filter.shape(), joins_parts_, std::move(sums), derives_heap_},
-                     *window_, converters(), print_warning);
+  const store::Request request{inputs,       filter.filter(), filter.shape(),
+                               joins_parts_, std::move(sums), derives_heap_};
+  if (std::ranges::any_of(inputs, clickhouse::is_server_url)) return load_server(request);
+  return store::load(request, *window_, converters(), print_warning);
+}
+
+Result<store::Loaded> ProfileInput::load_server(const store::Request& request) {
+  if (request.paths.size() > 1) return usage_error("a server's URL goes with no other FILE");
+  if (!needs_files_.empty()) return store::needs_files(needs_files_);
+  LOCUS_ASSIGN(server_.server, option_value("FILE", clickhouse::parse_server(request.paths[0])));
+  if (!server_.ca_file.empty() && !server_.server.address.is_encrypted)
+    return usage_error("--ca-file needs a clickhouses:// URL");
+  return store::load_server(server_, request, *window_, converters(), print_warning);
 }
 
 Result<profile::Profile> ProfileInput::load(const std::vector<std::string>& inputs) {
@@ -120,6 +136,7 @@ void FilterOptions::add_choosing_options(std::vector<Option>& options) {
        {"--comm", &filter_.comms, "NAME",
         "Only threads or processes of this name or title; * and ? are wildcards"},
        {"--container", &filter_.containers, "ID", "Only this container"},
+       {"--host", &filter_.hosts, "NAME", "Only this host; * and ? are wildcards"},
        {"--label", &labels_, "KEY=VALUE", "Only recordings with this label"},
        {"--cpu", &cpus_, "CPU[,CPU...]", "Only these CPUs"},
        {"-e,--event", &filter_.events, "EVENT", "Only this event; 'wall' is running and waiting as one"},
@@ -165,7 +182,7 @@ Result<query::Filtered> FilterOptions::apply(profile::Profile& profile) const {
 }
 
 void tell_of(const query::Filtered& filtered) {
-  if (filtered.idle.count > 0) print_message(output::describe_idle_threads(filtered.idle));
+  if (filtered.idle.time_ns > 0) print_message(output::describe_idle_threads(filtered.idle));
   tell_of(filtered.matches);
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/operation_options.h"
-#include "store/load.h"
+#include "store/server/load_server.h"
 
 namespace locus::cli {
 
@@ -15,7 +15,7 @@ class ProfileInput {
   ProfileInput(const std::string& file, std::string sysroot, std::vector<std::string> debug_dirs)
       : files_{file}, sysroot_(std::move(sysroot)), debug_dirs_(std::move(debug_dirs)) {}
 
-  // FILE..., --since, --until, --sysroot and --debug-dir.
+  // FILE..., --since, --until, where to find names, and how to reach a server.
   void add_options(std::vector<Option>& options);
   // Reads profiles, directories of them and perf.data files as one profile, which has at least one recording.
   Result<profile::Profile> load() { return load(paths()); }
@@ -27,6 +27,9 @@ class ProfileInput {
   void keep_parts_apart() { joins_parts_ = false; }
   // Otherwise the events live and peak take the place of the frees that they are made of.
   void keep_stored_events() { derives_heap_ = false; }
+  // From then on a server's URL is refused, as `what` cannot be had there.
+  void need_files(std::string what) { needs_files_ = std::move(what); }
+  void sum_on_server_by(store::Grain grain) { server_.grain = std::move(grain); }
   // Fails if writing to `path` would replace one of the files.
   Result<void> check_output(const std::string& path) const;
   const std::string& sysroot() const { return sysroot_; }
@@ -37,6 +40,10 @@ class ProfileInput {
   Result<store::Window> parse_window() const;
   store::Converters converters() const;
 
+  Result<store::Loaded> load_server(const store::Request& request);
+
+  store::ServerRequest server_;
+  std::string needs_files_;
   std::string since_;
   std::string until_;
   std::optional<store::Window> window_;

@@ -20,6 +20,7 @@ class MergeCommand : public Command {
   Result<int> run() override {
     LOCUS_TRY(filter_.parse());
     input_.keep_stored_events();
+    input_.need_files("locus merge");
     LOCUS_ASSIGN(const store::Loaded loaded, input_.load(input_.paths(), filter_.keep_dispatch_frames()));
     const profile::Profile& profile = loaded.profile;
     tell_of(loaded.summary.filtered.matches);

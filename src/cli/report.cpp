@@ -58,6 +58,9 @@ class ReportCommand : public Command {
     LOCUS_TRY(choose_limits());
     LOCUS_TRY(filter_.parse());
     if (options_.spread) input_.keep_parts_apart();
+    if (options_.spread || process_tree_ || critical_path_)
+      input_.need_files(options_.spread ? "--spread" : process_tree_ ? "--process-tree" : "--critical-path");
+    input_.sum_on_server_by({options_.keys, key_arguments_});
     if (process_tree_) return report_process_tree();
     std::vector<query::PathStep> path;
     LOCUS_ASSIGN(store::Loaded loaded,
@@ -66,7 +69,8 @@ class ReportCommand : public Command {
     const auto wall = query::find_wall_shares(profile, critical_path_ || !filter_.filter().events.empty());
     if (has_wait_key()) LOCUS_TRY(query::keep_waits(profile, has(query::Key::lock)));
     if (has(query::Key::type)) LOCUS_TRY(query::keep_allocations(profile));
-    if (has(query::Key::time)) LOCUS_TRY(query::split_at_steps(profile, key_arguments_.time_step_ns));
+    if (has(query::Key::time) && !profile.is_summed_by_server())
+      LOCUS_TRY(query::split_at_steps(profile, key_arguments_.time_step_ns));
     if (format_ == "csv") tell_of(summary.filtered.matches);
     const query::Symbols symbols(profile);
     query::Grouping grouping(profile, symbols, options_.keys, key_arguments_);
@@ -102,7 +106,7 @@ class ReportCommand : public Command {
   Result<store::Loaded> load_critical_path(std::vector<query::PathStep>& path) {
     query::Filter& filter = filter_.filter();
     FilterOptions everything;
-    everything.keep_dispatch_frames().filter().labels = filter.labels;
+    everything.keep_dispatch_frames().filter() = {.hosts = filter.hosts, .labels = filter.labels};
     LOCUS_ASSIGN(store::Loaded loaded, input_.load(input_.paths(), everything));
     LOCUS_ASSIGN(path, query::keep_critical_path(loaded.profile, filter));
     filter = {.cpus = filter.cpus, .images = filter.images, .operations = filter.operations};
@@ -196,6 +200,7 @@ const Registration kReport({"report", 20, "Show where the samples fell", R"(Exam
   locus report -e live                    what was never freed, after 'record --alloc'
   locus report rank-*.locus --spread      each function's minimum, mean and maximum
   locus report profiles/ --since 03:12 --until 03:13    one minute of a rotating recording
+  locus report clickhouse://db:8123/profiles --since '1h ago' --label service=shop --by host,function
 
 Self is the share of samples taken in a function itself; total adds all that it calls.)",
                             [] { return std::make_unique<ReportCommand>(); }});

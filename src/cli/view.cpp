@@ -70,12 +70,19 @@ class ViewCommand : public Command {
     LOCUS_TRY(filter_.parse());
     LOCUS_TRY(input_.check_output(path));
     input_.keep_stored_events();
-    LOCUS_ASSIGN(profile::Profile profile, input_.load());
+    auto arguments = given_arguments(options());
+    FilterOptions unfiltered;
+    // A server filters before it sums, and the page then has no more to describe.
+    if (clickhouse::is_server_url(input_.paths().front()))
+      unfiltered.filter() = store::take_server_filter(filter_.filter());
+    LOCUS_ASSIGN(store::Loaded loaded, input_.load(input_.paths(), unfiltered.keep_dispatch_frames()));
+    profile::Profile& profile = loaded.profile;
     output::ViewOptions options = {.title = profile.recordings.front().target, .with_source = !no_source_};
     options.search = {input_.sysroot(), input_.debug_dirs()};
-    options.arguments = given_arguments(this->options());
-    std::erase_if(options.arguments,
-                  [](const auto& each) { return each.first == "--output" || each.first == "--no-source"; });
+    options.arguments = std::move(arguments);
+    std::erase_if(options.arguments, [](const auto& each) {
+      return each.first == "--output" || each.first == "--credentials" || each.first == "--no-source";
+    });
     LOCUS_TRY(describe_and_derive(profile, options));
     // The page offers wall time beside the recorded events.
     if (filter_.filter().events.empty() && query::has_waits(profile))
@@ -101,6 +108,10 @@ class ViewCommand : public Command {
   // The page gets every block, and chooses the moment itself.
   Result<void> describe_and_derive(profile::Profile& profile, output::ViewOptions& options) {
     std::optional<profile::Profile> as_reported;
+    if (profile.is_summed_by_server()) {
+      LOCUS_ASSIGN(options.quality, output::describe_quality(profile));
+      return {};
+    }
     if (query::has_heap(profile)) query::derive_heap(as_reported.emplace(profile), {});
     LOCUS_ASSIGN(options.quality, output::describe_quality(as_reported ? *as_reported : profile));
     options.resident_sizes = query::find_resident_sizes(profile);

@@ -36,7 +36,9 @@ class SummaryText {
       : profile_(profile), summary_(summary), width_(width), out_(out) {}
 
   void write(bool in_full) {
-    if (in_full || profile_.recordings.size() == 1) {
+    if (profile_.is_summed_by_server()) {
+      line("Recorded", profile_.recordings.front().target);
+    } else if (in_full || profile_.recordings.size() == 1) {
       for (const profile::Recording& each : profile_.recordings) recording(each, in_full);
     } else {
       line("Recorded", fmt::format("{} recordings, the first of {}", profile_.recordings.size(),
@@ -46,7 +48,7 @@ class SummaryText {
     losses();
     for (const query::EventSummary& event : summary_.events) stacks(event, in_full);
     for (const query::EventSummary& event : summary_.events) names(event, in_full);
-    if (summary_.filtered.idle.count > 0) line("Idle", describe_idle_threads(summary_.filtered.idle));
+    if (summary_.filtered.idle.time_ns > 0) line("Idle", describe_idle_threads(summary_.filtered.idle));
     for (const query::Match& match : summary_.filtered.matches) line("Matched", describe_match(match));
     for (const std::string& note : summary_.notes) {
       std::string_view label = "Note";
@@ -133,6 +135,7 @@ class SummaryText {
   }
 
   std::string tasks() const {
+    if (profile_.is_summed_by_server()) return "summed by the minute";
     return fmt::format("in {} of {}", count_of(summary_.threads, "thread", "threads"),
                        count_of(summary_.processes, "process", "processes"));
   }
@@ -361,7 +364,9 @@ void write_summary_members(const Profile& profile, const Summary& summary, JsonW
 
 std::string describe_idle_threads(const query::IdleThreads& idle) {
   return fmt::format("left out {} for work ({}); --idle-threads includes {}",
-                     count_of(idle.count, "thread that only waits", "threads that only wait"),
+                     idle.count == 0
+                         ? "the threads that only wait"
+                         : count_of(idle.count, "thread that only waits", "threads that only wait"),
                      format_duration(idle.time_ns), idle.count == 1 ? "it" : "them");
 }
 

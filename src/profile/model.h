@@ -50,6 +50,8 @@ struct Label {
   bool operator==(const Label&) const = default;
 };
 
+inline constexpr std::string_view kServerEngine = "clickhouse";
+
 // One run of the recorder, or one part of a run that rotates. A merged profile has several.
 struct Recording {
   std::string engine;  // "perf", or "perf.data" for an import
@@ -115,7 +117,7 @@ struct NamedFrame {
   std::string file;  // of `line`; empty if unknown
   uint32_t line = 0;
   Execution execution = Execution::unspecified;
-  uint32_t first_line = 0;  // of a script's function, which it tells from others of its name
+  uint32_t first_line = 0;  // of the function's declaration; in a script it tells apart those of one name
 
   bool operator==(const NamedFrame&) const = default;
 };
@@ -141,7 +143,7 @@ struct Function {
   bool synthetic = false;
   // Unknown for inlined calls. It keeps apart two static functions of one name.
   std::optional<FileOffset> start;
-  uint32_t first_line = 0;  // does the same for a script
+  uint32_t first_line = 0;  // of its declaration; it does the same for a script
 };
 
 struct SourceFrame {
@@ -194,7 +196,8 @@ struct Thread {
   ProcessId process = 0;
   int32_t tid = 0;
   std::string comm;
-  std::string name;  // from a runtime, or empty
+  std::string name;      // from a runtime, or empty
+  bool is_idle = false;  // not stored: a server's sums keep apart the threads that only wait for work
 };
 
 struct Mapping {
@@ -362,6 +365,8 @@ struct Profile {
   std::span<const Attribute> attributes_of(const SampleDetails& owner) const {
     return std::span(attributes).subspan(owner.first_attribute, owner.attribute_count);
   }
+  // It then has no threads, PIDs or single samples.
+  bool is_summed_by_server() const { return !recordings.empty() && recordings[0].engine == kServerEngine; }
   // Adds the language if it is new. Empty if the table is full.
   std::optional<LanguageId> intern_language(std::string_view language);
   std::optional<Vma> vma_of(const Location& location) const {

@@ -10,6 +10,8 @@
 #include "profile/reader.h"
 #include "profile/series_files.h"
 #include "push/journal.h"
+#include "query/heap.h"
+#include "query/waits.h"
 
 namespace locus::push {
 namespace {
@@ -23,7 +25,7 @@ constexpr uint64_t kPostponement = 300;
 
 class Queue {
  public:
-  Queue(const FollowOptions& options, Journal journal, Sender& sender, Waiter& waiter)
+  Queue(const FollowOptions& options, Journal journal, Sender& sender, http::Waiter& waiter)
       : directory_(options.directory),
         max_age_ns_(options.max_age_ns),
         journal_(std::move(journal)),
@@ -111,7 +113,7 @@ class Queue {
     }
     if (!file || !*file) return {};
 
-    const Result<profile::Profile> profile = profile::read_profile(*file, path, sender_.options().warn);
+    Result<profile::Profile> profile = profile::read_profile(*file, path, sender_.options().warn);
     // While the server is away, an open file would keep the space that --keep frees.
     file->reset();
     if (!profile) {
@@ -120,6 +122,8 @@ class Queue {
       unsent.not_before_ns = UINT64_MAX;
       return {};
     }
+    query::explain_waits(*profile);
+    query::derive_heap(*profile, {});
     LOCUS_TRY(sender_.send(*profile, path, journal_.progress_of(name),
                            [&](const Progress& progress) { return journal_.record(name, progress); }));
     unsent.not_before_ns = now_ns() + sender_.options().retry_wait_ns * kPostponement;
@@ -132,7 +136,7 @@ class Queue {
   uint64_t max_age_ns_;
   Journal journal_;
   Sender& sender_;
-  Waiter& waiter_;
+  http::Waiter& waiter_;
   std::map<std::string, Unsent> unsent_;
   bool can_list_ = true;
   bool is_watched_ = false;
@@ -140,13 +144,13 @@ class Queue {
 
 }  // namespace
 
-Result<void> follow_directory(const FollowOptions& options, Sender& sender, Waiter& waiter) {
+Result<void> follow_directory(const FollowOptions& options, Sender& sender, http::Waiter& waiter) {
   LOCUS_TRY(list_directory(options.directory));
   const std::string state_file =
-      options.state_file.empty() ? options.directory + "/.push-state" : options.state_file;
+      options.state_file.empty() ? options.directory + "/" + options.state_name : options.state_file;
   LOCUS_ASSIGN(Journal journal, Journal::open(state_file, sender.options().warn));
   sender.options().tell(fmt::format("sending the finished files of {} to {}", options.directory,
-                                    sender.options().connection.address.origin));
+                                    sender.options().destination->name()));
   return Queue(options, std::move(journal), sender, waiter).run();
 }
 

@@ -38,17 +38,16 @@ std::string summary_of(const Delivery& delivery) {
 
 }  // namespace
 
-Result<std::unique_ptr<Sender>> Sender::create(SenderOptions options, Waiter& waiter) {
-  LOCUS_ASSIGN(std::unique_ptr<Connection> connection, Connection::create(options.connection, waiter));
-  LOCUS_ASSIGN(Credentials credentials, read_credentials(options.credentials_file));
-  const Address& address = options.connection.address;
-  if (credentials.scheme != Credentials::Scheme::none && !address.is_encrypted && !address.is_loopback)
-    options.warn("over http:// the credentials travel unencrypted; use https://");
+Result<std::unique_ptr<Sender>> Sender::create(SenderOptions options, http::Waiter& waiter) {
+  LOCUS_ASSIGN(std::unique_ptr<http::Connection> connection,
+               http::Connection::create(options.connection, waiter));
+  LOCUS_ASSIGN(http::Credentials credentials,
+               http::read_credentials(options.credentials_file, options.connection.address, options.warn));
   return std::make_unique<Sender>(std::move(options), waiter, std::move(connection), std::move(credentials));
 }
 
-Sender::Sender(SenderOptions options, Waiter& waiter, std::unique_ptr<Connection> connection,
-               Credentials credentials)
+Sender::Sender(SenderOptions options, http::Waiter& waiter, std::unique_ptr<http::Connection> connection,
+               http::Credentials credentials)
     : options_(std::move(options)),
       waiter_(waiter),
       connection_(std::move(connection)),
@@ -59,13 +58,13 @@ Sender::~Sender() = default;
 
 Result<Delivery> Sender::send(const profile::Profile& profile, const std::string& name, Progress progress,
                               const Checkpoint& checkpoint) {
-  const Pieces pieces(profile, options_.pieces, [&](const std::string& message) { warn_once(message); });
+  const std::unique_ptr<Upload> upload =
+      options_.destination->start(profile, [&](const std::string& message) { warn_once(message); });
   Attempt attempt{.name = name, .max_size = options_.max_size};
   Delivery delivery;
-  while (!pieces.is_finished(progress) && !waiter_.is_stopping()) {
-    LOCUS_ASSIGN(const Piece piece, pieces.cut(progress, attempt.max_size));
-    LOCUS_ASSIGN(const Reply reply, connection_->post(piece.request, credentials_));
-    Verdict verdict = judge(reply, credentials_.scheme != Credentials::Scheme::none);
+  while (!upload->is_finished(progress) && !waiter_.is_stopping()) {
+    LOCUS_ASSIGN(const Piece piece, upload->send(progress, attempt.max_size, *connection_, credentials_));
+    Verdict verdict = piece.verdict;
     if (verdict.outcome == Outcome::too_large) {
       if (piece.size > kSmallPiece && piece.rows > 1) {
         split(attempt, piece, verdict);
@@ -79,7 +78,7 @@ Result<Delivery> Sender::send(const profile::Profile& profile, const std::string
       if (verdict.outcome == Outcome::throttled && ++attempt.throttlings % kThrottlingsBeforeSplit == 0 &&
           piece.size > kSmallBurst)
         attempt.max_size = piece.size / 2;
-      const Result<bool> retries = wait_to_retry(attempt, verdict, reply.retry_after_ns);
+      const Result<bool> retries = wait_to_retry(attempt, verdict);
       if (!retries && delivery.accepted > 0) options_.tell(fmt::format("{}: {}", name, summary_of(delivery)));
       LOCUS_TRY(retries);
       if (!*retries) break;
@@ -93,12 +92,12 @@ Result<Delivery> Sender::send(const profile::Profile& profile, const std::string
     back_off_->reset();
     attempt.failures = attempt.throttlings = attempt.server_faults = 0;
     progress = piece.next;
-    if (checkpoint && !pieces.is_finished(progress)) LOCUS_TRY(checkpoint(progress));
+    if (checkpoint && !upload->is_finished(progress)) LOCUS_TRY(checkpoint(progress));
   }
 
-  delivery.is_finished = pieces.is_finished(progress);
+  delivery.is_finished = upload->is_finished(progress);
   if (checkpoint && delivery.is_finished) LOCUS_TRY(checkpoint(kFinished));
-  if (delivery.is_finished || delivery.accepted + delivery.refused > 0)
+  if ((delivery.is_finished && !profile.recordings.empty()) || delivery.accepted + delivery.refused > 0)
     options_.tell(fmt::format("{}: {}", name, summary_of(delivery)));
   return delivery;
 }
@@ -112,17 +111,17 @@ void Sender::split(Attempt& attempt, const Piece& piece, const Verdict& verdict)
       format_size(piece.size), verdict.reason));
 }
 
-Result<bool> Sender::wait_to_retry(Attempt& attempt, const Verdict& verdict, uint64_t retry_after_ns) {
+Result<bool> Sender::wait_to_retry(Attempt& attempt, const Verdict& verdict) {
   if (waiter_.is_stopping()) return false;
-  const std::string failure = fmt::format("cannot send {} to {}: {}", attempt.name,
-                                          options_.connection.address.origin, verdict.reason);
+  const std::string failure =
+      fmt::format("cannot send {} to {}: {}", attempt.name, options_.destination->name(), verdict.reason);
   const bool is_server_fault = verdict.outcome == Outcome::server_fault;
   const bool is_misconfigured = verdict.outcome == Outcome::misconfigured;
   const bool gives_up = options_.retries ? is_misconfigured || attempt.failures++ >= *options_.retries
                                          : is_server_fault && ++attempt.server_faults >= kMaxServerFaults;
   if (gives_up && !is_server_fault) return fail("{}", failure);
 
-  const uint64_t wait = gives_up ? retry_after_ns : back_off_->next(retry_after_ns);
+  const uint64_t wait = gives_up ? verdict.retry_after_ns : back_off_->next(verdict.retry_after_ns);
   if (gives_up) {
     options_.warn(with_words(failure, "; leaving this file for now"));
   } else if (trouble_ != verdict.outcome) {
@@ -138,8 +137,9 @@ Result<bool> Sender::wait_to_retry(Attempt& attempt, const Verdict& verdict, uin
 void Sender::reread_credentials() {
   struct stat status {};
   if (stat(options_.credentials_file.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return;
-  Result<Credentials> credentials = read_credentials(options_.credentials_file);
-  if (credentials && credentials->scheme != Credentials::Scheme::none) credentials_ = std::move(*credentials);
+  Result<http::Credentials> credentials = http::read_credentials(options_.credentials_file);
+  if (credentials && credentials->scheme != http::Credentials::Scheme::none)
+    credentials_ = std::move(*credentials);
 }
 
 void Sender::warn_once(const std::string& message) {

@@ -4,16 +4,15 @@
 #include <optional>
 #include <set>
 
-#include "push/pieces.h"
-#include "push/verdict.h"
+#include "push/destination.h"
 
 namespace locus::push {
 
 class BackOff;
 
 struct SenderOptions {
-  ConnectionOptions connection;
-  PieceOptions pieces;
+  http::ConnectionOptions connection;
+  std::shared_ptr<Destination> destination;
   std::string credentials_file;
   size_t max_size = 0;
   uint64_t retry_wait_ns = 0;
@@ -34,9 +33,9 @@ class Sender {
  public:
   using Checkpoint = std::function<Result<void>(const Progress&)>;
 
-  static Result<std::unique_ptr<Sender>> create(SenderOptions options, Waiter& waiter);
-  Sender(SenderOptions options, Waiter& waiter, std::unique_ptr<Connection> connection,
-         Credentials credentials);
+  static Result<std::unique_ptr<Sender>> create(SenderOptions options, http::Waiter& waiter);
+  Sender(SenderOptions options, http::Waiter& waiter, std::unique_ptr<http::Connection> connection,
+         http::Credentials credentials);
   ~Sender();
 
   // Calls `checkpoint` after each settled piece, and with kFinished at the end. An error means that
@@ -57,14 +56,14 @@ class Sender {
 
   void split(Attempt& attempt, const Piece& piece, const Verdict& verdict);
   // Returns whether to try the piece again.
-  Result<bool> wait_to_retry(Attempt& attempt, const Verdict& verdict, uint64_t retry_after_ns);
+  Result<bool> wait_to_retry(Attempt& attempt, const Verdict& verdict);
   void reread_credentials();
   void warn_once(const std::string& message);
 
   SenderOptions options_;
-  Waiter& waiter_;
-  std::unique_ptr<Connection> connection_;
-  Credentials credentials_;
+  http::Waiter& waiter_;
+  std::unique_ptr<http::Connection> connection_;
+  http::Credentials credentials_;
   std::unique_ptr<BackOff> back_off_;
   std::set<std::string> warned_;
   bool has_split_ = false;

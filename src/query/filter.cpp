@@ -141,6 +141,12 @@ void SampleFilter::keep_tasks(Profile& part) {
 }
 
 void SampleFilter::keep_labels(Profile& part) {
+  if (!filter_.hosts.empty()) {
+    keep(
+        part, "host", [&](const Sample& sample) { return recording_of(part, sample.thread); },
+        [&](uint32_t id) { return any_matches(filter_.hosts, part.recordings[id].host); },
+        [&](uint32_t id) { return part.recordings[id].host; });
+  }
   for (const auto& label : filter_.labels) {
     keep(
         part, "label", [&](const Sample& sample) { return recording_of(part, sample.thread); },
@@ -221,6 +227,7 @@ void SampleFilter::apply(Profile& part, std::span<const uint64_t> shifts) {
 }
 
 bool SampleFilter::may_pass(const profile::Recording& recording, uint64_t end_ns, uint64_t shift_ns) const {
+  if (!filter_.hosts.empty() && !any_matches(filter_.hosts, recording.host)) return false;
   for (const auto& [key, values] : filter_.labels) {
     if (!any_matches(values, label_value(recording, key))) return false;
   }

@@ -15,7 +15,8 @@ struct Filter {
   std::vector<int64_t> pids;
   std::vector<int64_t> tids;
   std::vector<int64_t> cpus;
-  std::vector<std::string> comms;                          // any name or title of the thread or its process
+  std::vector<std::string> comms;  // any name or title of the thread or its process
+  std::vector<std::string> hosts;
   std::vector<std::string> containers;                     // also the start of an ID
   std::map<std::string, std::vector<std::string>> labels;  // by key; a missing label is empty
   std::vector<std::string> events;

@@ -84,7 +84,8 @@ RowWaitsTable describe_row_waits(Grouping& grouping, const Metric& metric) {
     }
   }
   RowWaitsTable table;
-  for (auto& [row, tally] : tallies) table[row] = tally.finish();
+  for (auto& [row, tally] : tallies)
+    (table[row] = tally.finish()).has_lengths = !profile.is_summed_by_server();
   return table;
 }
 

@@ -12,6 +12,7 @@ struct RowWaits {
   uint64_t longest_ns = 0;
   uint64_t total_ns = 0;
   uint64_t runnable_ns = 0;  // of that, as far as it is known
+  bool has_lengths = true;   // sums have only the total
   // What has most of the row's own time.
   std::string_view main_reason;
   std::string_view main_file;

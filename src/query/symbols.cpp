@@ -90,11 +90,14 @@ Symbols::Symbols(const profile::Profile& profile) : profile_(profile), symbols_(
     return std::pair<std::string_view, std::string_view>(
         profile.strings[profile.functions[frame.function].name], profile.strings[frame.file]);
   };
-  for (const profile::SourceFrame& frame : profile.source_frames) {
-    const uint32_t line = profile.functions[frame.function].first_line;
-    if (line == 0) continue;
-    uint64_t& only = first_lines.try_emplace(script_key(frame), line).first->second;
-    if (only != line) only = kSeveral;
+  for (const profile::Location& location : profile.locations) {
+    if (!is_script_frame(profile, location)) continue;
+    for (const profile::SourceFrame& frame : profile.frames_of(location)) {
+      const uint32_t line = profile.functions[frame.function].first_line;
+      if (line == 0) continue;
+      uint64_t& only = first_lines.try_emplace(script_key(frame), line).first->second;
+      if (only != line) only = kSeveral;
+    }
   }
   const auto script_symbol = [&](const profile::SourceFrame& frame, const profile::Location& location) {
     const auto key = script_key(frame);

@@ -46,9 +46,23 @@ bool is_wait_for_work(const profile::Profile& profile, const profile::Sample& sa
          wait.reason != WaitReason::disk && wait.reason != WaitReason::cpu;
 }
 
+// The server knows their time, but not their number.
+std::vector<bool> known_idle_threads(const profile::Profile& profile, const std::vector<bool>& parts,
+                                     IdleThreads& idle) {
+  std::vector<bool> is_idle;
+  for (const profile::Thread& thread : profile.threads) is_idle.push_back(thread.is_idle);
+  for (const profile::Sample& sample : profile.samples) {
+    const profile::Wait* wait = wait_of(profile, sample);
+    if (parts[sample.event] && is_idle[sample.thread] && (wait == nullptr || wait->reason != WaitReason::cpu))
+      idle.time_ns += sample.period;
+  }
+  return is_idle;
+}
+
 // By thread. Less than a hundredth of an idle one's time is anything but waiting for work.
 std::vector<bool> find_idle_threads(const profile::Profile& profile, const std::vector<bool>& parts,
                                     const std::vector<int64_t>& pids, IdleThreads& idle) {
+  if (profile.is_summed_by_server()) return known_idle_threads(profile, parts, idle);
   struct Times {
     uint64_t all = 0;
     uint64_t busy = 0;
@@ -81,6 +95,12 @@ std::vector<bool> find_idle_threads(const profile::Profile& profile, const std::
 }
 
 }  // namespace
+
+std::vector<bool> find_idle_threads(const profile::Profile& profile) {
+  IdleThreads idle;
+  return has_waits(profile) ? find_idle_threads(profile, find_wall_parts(profile), {}, idle)
+                            : std::vector<bool>(profile.threads.size());
+}
 
 IdleThreads add_wall_event(profile::Profile& profile, bool keeps_idle, const std::vector<int64_t>& pids) {
   IdleThreads idle;

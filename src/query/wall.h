@@ -25,6 +25,9 @@ struct IdleThreads {
 // idle.
 IdleThreads add_wall_event(profile::Profile& profile, bool keeps_idle, const std::vector<int64_t>& pids = {});
 
+// By thread.
+std::vector<bool> find_idle_threads(const profile::Profile& profile);
+
 // The time of each reason, and of "running".
 struct WallShares {
   std::map<std::string_view, uint64_t> times;

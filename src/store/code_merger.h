@@ -34,6 +34,7 @@ class CodeMerger {
   profile::StackId add_stack(profile::StackId caller, profile::LocationId location);
   void add_embedded(const profile::Embedded& part, const IdMap& images, const IdMap& locations);
   profile::StringId add_string(const std::string& text);
+  profile::FunctionId add_function(const profile::Function& function);
 
  private:
   IdMap add_events(const profile::Profile& part);
@@ -41,7 +42,6 @@ class CodeMerger {
   Result<IdMap> add_locations(const profile::Profile& part, const IdMap& images);
   profile::LocationId identify(const profile::Profile& part, const profile::Location& original,
                                const profile::Location& translated);
-  profile::FunctionId add_function(const profile::Function& function);
 
   profile::Profile& merged_;
   GeneratedCode generated_;

@@ -24,6 +24,7 @@ struct GoTable::Function {
   uint32_t file_table = 0;
   uint32_t line_table = 0;
   uint32_t first_unit_file = 0;
+  uint32_t first_line = 0;  // from Go 1.20 on
   uint32_t inlining_table = 0;
   Bytes inlining_tree;
 };
@@ -31,6 +32,7 @@ struct GoTable::Function {
 struct GoTable::InlinedCall {
   std::string name;
   uint64_t distance = 0;
+  uint32_t first_line = 0;
 };
 
 std::unique_ptr<GoTable> GoTable::find(const elf::ElfFile& file) {
@@ -78,8 +80,10 @@ bool GoTable::has_sound_inlining_trees() const {
 GoTable::InlinedCall GoTable::inlined_call(const Function& function, uint32_t index) const {
   const uint64_t name_field = module_.version >= 20 ? uint64_t{index} * 4 + 1 : uint64_t{index} * 5 + 3;
   if (function.inlining_tree.size() < (name_field + 2) * 4) return {};
-  return {name_at(static_cast<uint32_t>(element(function.inlining_tree, name_field, 4))),
-          element(function.inlining_tree, name_field + 1, 4)};
+  return {
+      name_at(static_cast<uint32_t>(element(function.inlining_tree, name_field, 4))),
+      element(function.inlining_tree, name_field + 1, 4),
+      module_.version >= 20 ? static_cast<uint32_t>(element(function.inlining_tree, name_field + 2, 4)) : 0};
 }
 
 uint64_t GoTable::entry_of(uint64_t index) const {
@@ -99,7 +103,8 @@ GoTable::Function GoTable::function_at(uint64_t index) const {
   function.line_table = reader.u32();
   const uint32_t table_count = reader.u32();
   function.first_unit_file = reader.u32();
-  reader.skip(module_.version >= 20 ? 7 : 3);  // first line, ID, flags
+  if (module_.version >= 20) function.first_line = reader.u32();
+  reader.skip(3);  // ID, flags
   const uint32_t data_count = reader.u8();
   const Bytes tables = reader.bytes(uint64_t{table_count} * 4);
   const uint64_t tree = element(reader.rest(), kInliningTree, 4);
@@ -159,15 +164,17 @@ SourceAnswer GoTable::at(Vma vma) const {
     // The line here is one of the inlined function, so without that name it is left out too.
     if (inlined.name.empty() || !value_at(function.line_table, inlined.distance) ||
         answer.frames.size() > kMaxInlined) {
-      answer.frames = {{.function = name_at(function.name)}};
+      answer.frames = {{.function = name_at(function.name), .first_line = function.first_line}};
       return answer;
     }
     answer.frames.push_back(position_at(function, distance));
     answer.frames.back().function = std::move(inlined.name);
+    answer.frames.back().first_line = inlined.first_line;
     distance = inlined.distance;
   }
   answer.frames.push_back(position_at(function, distance));
   answer.frames.back().function = name_at(function.name);
+  answer.frames.back().first_line = function.first_line;
   return answer;
 }
 

@@ -12,11 +12,6 @@
 namespace locus::symbolize {
 namespace {
 
-bool is_file_of(const elf::ElfFile& file, const profile::Image& image) {
-  if (!image.build_id.empty()) return file.build_id() == image.build_id;
-  return !image.content_id.empty() && file.content_id() == image.content_id;
-}
-
 // A recording knows where the kernel really put each section. They are told apart by their order.
 void place_as_recorded(KernelFile& module, const std::vector<Segment>& recorded) {
   if (recorded.size() != module.placement.size()) return;
@@ -28,6 +23,11 @@ void place_as_recorded(KernelFile& module, const std::vector<Segment>& recorded)
 }
 
 }  // namespace
+
+bool is_file_of(const elf::ElfFile& file, const profile::Image& image) {
+  if (!image.build_id.empty()) return file.build_id() == image.build_id;
+  return !image.content_id.empty() && file.content_id() == image.content_id;
+}
 
 bool has_code(const elf::ElfFile& file) {
   const elf::Section* text = file.section(".text");

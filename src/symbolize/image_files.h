@@ -23,6 +23,9 @@ struct ImageFile {
 // The vDSO that this process has.
 Result<std::shared_ptr<const elf::ElfFile>> own_vdso();
 
+// By build ID, or else by content.
+bool is_file_of(const elf::ElfFile& file, const profile::Image& image);
+
 // Whether a file holds its image's code. A debug file keeps the addresses of segments, but not their offsets.
 bool has_code(const elf::ElfFile& file);
 

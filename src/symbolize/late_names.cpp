@@ -25,7 +25,7 @@ class NameTables {
     for (const profile::NamedFrame& frame : names.frames) {
       const bool is_outer = &frame == &names.frames.back();
       const profile::Function function{string_id(frame.function), location.image, is_outer && names.synthetic,
-                                       is_outer ? names.function_start : std::nullopt};
+                                       is_outer ? names.function_start : std::nullopt, frame.first_line};
       const auto [known, is_new] = functions_.try_emplace(key_of(function), profile_.functions.size());
       if (is_new) profile_.functions.push_back(function);
       profile_.source_frames.push_back({known->second, string_id(frame.file), frame.line});
@@ -33,9 +33,10 @@ class NameTables {
   }
 
  private:
-  using FunctionKey = std::tuple<profile::StringId, profile::ImageId, uint64_t>;
+  using FunctionKey = std::tuple<profile::StringId, profile::ImageId, uint64_t, uint32_t>;
   static FunctionKey key_of(const profile::Function& function) {
-    return {function.name, function.image, function.start ? function.start->value : UINT64_MAX};
+    return {function.name, function.image, function.start ? function.start->value : UINT64_MAX,
+            function.first_line};
   }
 
   profile::StringId string_id(const std::string& text) {

@@ -53,16 +53,21 @@ class NameSources {
     if (!image.file->damage().empty()) {
       warn(fmt::format("{} may lack names: {}", image.search.image_path, image.file->damage()));
     }
-    const SharedElf& dwarf_file = debug_file_ && DwarfFile::is_in(*debug_file_) ? debug_file_ : image.file;
     if (is_frugal &&
-        dwarf_file->stored_section(".debug_info").value_or(elf::StoredSection()).size > kFrugalDebugSize) {
+        dwarf_file()->stored_section(".debug_info").value_or(elf::StoredSection()).size > kFrugalDebugSize) {
       warn(fmt::format(
           "{} gets no lines or inlined calls, since its debug data is too large for an always-on recorder\n"
           "Add them when reading, with --sysroot /",
           image.search.image_path));
-    } else if (DwarfFile::is_in(*dwarf_file)) {
-      dwarf_.emplace(dwarf_file, image.search, placement, warn);
+    } else if (DwarfFile::is_in(*dwarf_file())) {
+      dwarf_.emplace(dwarf_file(), image.search, placement, warn);
     }
+  }
+
+  SourceAnswer as_compiled(Vma vma, const Warn& warn) {
+    if (dwarf_ && !exact_dwarf_)
+      exact_dwarf_.emplace(dwarf_file(), image_.search, elf::Placement(), warn, true);
+    return exact_dwarf_ ? exact_dwarf_->at(vma) : SourceAnswer();
   }
 
   bool were_overwritten() const {
@@ -89,6 +94,10 @@ class NameSources {
   }
 
  private:
+  const SharedElf& dwarf_file() const {
+    return debug_file_ && DwarfFile::is_in(*debug_file_) ? debug_file_ : image_.file;
+  }
+
   std::vector<const elf::ElfFile*> symbol_files() const {
     std::vector<const elf::ElfFile*> files;
     for (const SharedElf& file : {image_.file, debug_file_, mini_debug_info_}) {
@@ -165,6 +174,7 @@ class NameSources {
   std::unique_ptr<GoTable> go_table_;
   unwind::UnwindTable unwind_table_;
   std::optional<DwarfIndex> dwarf_;
+  std::optional<DwarfIndex> exact_dwarf_;
 };
 
 class FileNamer final : public Namer {
@@ -186,16 +196,25 @@ class FileNamer final : public Namer {
     return names;
   }
 
+  SourceAnswer as_compiled(FileOffset offset, const Warn& warn) override {
+    const auto vma = to_vma(segments_, offset);
+    warn_ = &warn;
+    SourceAnswer answer = vma ? sources().as_compiled(*vma, forward_warning_) : SourceAnswer();
+    warn_ = nullptr;
+    return answer;
+  }
+
  private:
+  NameSources& sources() {
+    return sources_ ? *sources_ : sources_.emplace(image_, placement_, is_frugal_, forward_warning_);
+  }
+
   profile::Names look_up(FileOffset offset) {
     const auto vma = to_vma(segments_, offset);
     if (!vma) return {};
-    if (!sources_)
-      sources_.emplace(image_, placement_, is_frugal_,
-                       [this](const std::string& message) { warn_once(message); });
     std::optional<Vma> start;
-    profile::Names names = sources_->at(*vma, start);
-    if (sources_->were_overwritten()) {
+    profile::Names names = sources().at(*vma, start);
+    if (sources().were_overwritten()) {
       warn_once(
           fmt::format("{} or its debug file was overwritten while in use, so some of its code has no names",
                       image_.search.image_path));
@@ -217,6 +236,7 @@ class FileNamer final : public Namer {
   bool is_frugal_;
   std::optional<NameSources> sources_;
   const Warn* warn_ = nullptr;  // of the call in progress
+  Warn forward_warning_ = [this](const std::string& message) { warn_once(message); };
   absl::flat_hash_set<std::string> warned_;
 };
 

@@ -5,7 +5,7 @@
 
 #include "elf/debug_files.h"
 #include "elf/placement.h"
-#include "profile/model.h"
+#include "symbolize/dwarf/dwarf_index.h"
 
 namespace locus::symbolize {
 
@@ -15,6 +15,8 @@ class Namer {
   virtual ~Namer() = default;
   // For a return address, the names are those of the call. Trouble is passed to `warn` once.
   virtual profile::Names name(FileOffset offset, bool is_return_address, const Warn& warn) = 0;
+  // What DWARF alone says, with discriminators and mangled names: for a compiler to read.
+  virtual SourceAnswer as_compiled(FileOffset /*offset*/, const Warn& /*warn*/) { return {}; }
 };
 
 // A frugal one leaves large debug data alone, which would take seconds and a hundred megabytes.

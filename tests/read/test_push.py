@@ -43,27 +43,8 @@ def server(unstarted):
     return unstarted
 
 
-def tables_for(samples, start=None, begin=0, duration=SECOND, labels=(), processes=(), **options):
-    """`processes` gives the name and container of each, in the order of their PIDs."""
-    rest = profile_file.Column(profile_file.made_up_tables(samples, **options))
-    for _ in "recordings", "progress":
-        rest.number(), rest.number()
-        rest.raw(sum(rest.number() for _ in range(rest.number())))
-    count = len(processes)
-    return b"".join([
-        table(1, 1, ["perf"], ["0"], ["alpha"], ["6.1"], ["x86_64"], [f"app --password={SECRET}"], ["dwarf"], [8192],
-              [2], [start or time.time_ns() - 600 * SECOND], [len(labels), *itertools.chain(*labels)], ["series"], [0],
-              [begin]),
-        table(2, 1, [0], [1], [duration]), rest.data[rest.at:],
-        table(6, count, deltas(list(range(count))), [], deltas(list(range(1, count + 1))), [], [],
-              [name for name, _ in processes], [], [], [container for _, container in processes])])
-
-
 def make(path, samples, **options):
-    profile_file.write_chunks("draft", [(1, zstandard.compress(tables_for(samples, **options))),
-                                        (2, struct.pack("<Q", len(samples)))])
-    os.rename("draft", path)
-    return collections.Counter(tuple(sample.stack) for sample in samples)
+    return profile_file.make_part(path, samples, target=f"app --password={SECRET}", **options)
 
 
 def one(name="work"):

@@ -96,6 +96,8 @@ export interface Track extends TrackInfo {
   times: Float64Array;
   periods: Float64Array;
   leaves: Uint32Array;
+  /** Only in a summed profile: how many samples each stands for. */
+  counts: Uint32Array;
   /** Only with `hasStates`: indexes into Profile.states, and the last microseconds of a wait that lacked only a CPU. */
   states: Uint32Array;
   queued: Uint32Array;
@@ -125,6 +127,8 @@ interface Names {
   files: SourceFile[];
   listings: Listing[];
   codeProblem: string;
+  /** By a server, so it has no times, threads or PIDs. */
+  isSummed: boolean;
   /** The nanoseconds of the recording that lie before time 0. */
   begin: number;
   /** The files and filters that the page was written with: a flag or "", and a value or "". */
@@ -217,13 +221,14 @@ function readStacks(numbers: Numbers, count: number): Stacks {
   return { parent, end, fn, inlined, callLine: numbers.column(count) };
 }
 
-function readTrack(numbers: Numbers, info: TrackInfo, holdsWaits: boolean): Track {
+function readTrack(numbers: Numbers, info: TrackInfo, holdsWaits: boolean, isSummed: boolean): Track {
   const times = new Float64Array(info.samples);
   const periods = new Float64Array(info.samples);
   for (let i = 0, time = 0; i < info.samples; i++) times[i] = time += numbers.next();
   // 0 stands for the period before.
   for (let i = 0, period = 0; i < info.samples; i++) periods[i] = period = numbers.next() || period;
   const leaves = numbers.column(info.samples);
+  const counts = numbers.column(isSummed ? info.samples : 0);
   const ends = new Float64Array(info.hasEnds ? info.samples : 0);
   const isFreed = new Uint8Array(ends.length);
   for (let i = 0; i < ends.length; i++) {
@@ -232,7 +237,7 @@ function readTrack(numbers: Numbers, info: TrackInfo, holdsWaits: boolean): Trac
     isFreed[i] = Number(code !== 0 && code % 2 === 0);
   }
   const states = numbers.column(info.hasStates ? info.samples : 0);
-  return { ...info, times, periods, leaves, ends, isFreed, states, queued: numbers.column(states.length), holdsWaits };
+  return { ...info, times, periods, leaves, counts, ends, isFreed, states, queued: numbers.column(states.length), holdsWaits };
 }
 
 function endOf({ times, periods, samples, holdsWaits }: Track): number {
@@ -244,7 +249,7 @@ export async function loadProfile(): Promise<Profile> {
   const names = JSON.parse(new TextDecoder().decode(json)) as Names;
   const numbers = new Numbers(columns);
   const stacks = readStacks(numbers, names.nodes);
-  const tracks = names.tracks.map((info) => readTrack(numbers, info, names.events[info.event].isInterval));
+  const tracks = names.tracks.map((info) => readTrack(numbers, info, names.events[info.event].isInterval, names.isSummed));
   const [leafNode, leafLine, leafInstruction] = [0, 1, 2].map(() => numbers.column(names.leaves));
   names.functions.push({ name: "[hidden]", image: "[unknown]", kind: "unknown" });
   const duration = tracks.reduce((last, track) => Math.max(last, endOf(track)), names.resident.at(-1)?.[0] ?? 1);

@@ -41,8 +41,9 @@ function sampleFilters({ state, profile }: Model): Filter[] {
   const filters: Filter[] = [];
   if (state.process !== NONE) {
     const track = profile.tracks.find(({ process }) => process === state.process);
-    const text = `process ${track?.processName ?? ""} ${track?.pid ?? "?"}`;
-    filters.push({ text, undo: { process: NONE }, flags: [["--pid", String(track?.pid)]] });
+    const [name, pid] = [track?.processName ?? "", profile.isSummed ? "" : String(track?.pid ?? "?")];
+    const flag: [string, string] = profile.isSummed ? ["--comm", name] : ["--pid", pid];
+    filters.push({ text: `process ${name} ${pid}`, undo: { process: NONE }, flags: [flag] });
   }
   if (state.thread !== NONE) {
     const track = profile.tracks.find(({ thread }) => thread === state.thread);
@@ -89,7 +90,7 @@ export function commandLine(model: Model): string {
   const { profile, state } = model;
   const own = filtersOf(model).flatMap(({ flags }) => flags);
   if (!profile.comparison && profile.events.length > 1) own.unshift(["--event", model.event.name]);
-  const isReplaced = (flag: string) => /^--(event|pid|tid|from|to)$/.test(flag) && own.some(([each]) => each === flag);
+  const isReplaced = (flag: string) => /^--(event|comm|pid|tid|from|to)$/.test(flag) && own.some(([each]) => each === flag);
   const all = [...profile.command.filter(([flag]) => !isReplaced(flag)), ...own];
   // A root within another only asks that the outer one be there.
   const lastRoot = own.filter(([flag]) => flag === "--root").at(-1);

@@ -4,7 +4,7 @@ import type { Func } from "./decode";
 import { withoutParameters } from "./search";
 
 const WHOLE_UP_TO = 44;
-const LONGEST_DIFFERENCE = 28;
+const NEIGHBOURS = 100;
 
 /** The part of a name that tells it from its neighbours. */
 export function shorten({ name, bare = name, kind }: Func): string {
@@ -12,14 +12,14 @@ export function shorten({ name, bare = name, kind }: Func): string {
   return bare.split("::").slice(-2).join("::");
 }
 
-function commonLength(one: string, other = ""): number {
+function commonLength(one: string, other: string): number {
   let length = 0;
   while (length < one.length && one[length] === other[length]) length++;
   return length;
 }
 
-/** The name's last scopes and the words from `difference` on, with "…" for the rest. */
-function elide(func: Func, difference: number): string {
+/** The name's last scopes and the words at `differences`, with "…" for the rest. */
+function elide(func: Func, differences: number[]): string {
   const { name } = func;
   const head = withoutParameters(name);
   const kept = new Uint8Array(name.length);
@@ -30,9 +30,12 @@ function elide(func: Func, difference: number): string {
   ]) {
     if (at >= 0) kept.fill(1, at, at + length);
   }
-  let start = difference;
-  while (start > 0 && /\w/.test(name[start - 1])) start--;
-  kept.fill(1, Math.max(0, start - 1), difference + LONGEST_DIFFERENCE);
+  for (const difference of differences) {
+    let [start, end] = [difference, difference + 1];
+    while (start > 0 && /\w/.test(name[start - 1])) start--;
+    while (end < name.length && /\w/.test(name[end])) end++;
+    kept.fill(1, Math.max(0, start - 1), end);
+  }
   return Array.from(kept, (keeps, at) => (keeps ? name[at] : kept[at - 1] === 0 ? "" : "…")).join("");
 }
 
@@ -46,9 +49,16 @@ export function distinctNames(functions: Func[]): string[] {
     const whole = ids.sort((a, b) => (functions[a].name < functions[b].name ? -1 : 1)).map((id) => functions[id].name);
     ids.forEach((id, i) => {
       const { name, qualified, image } = functions[id];
-      const difference = Math.max(commonLength(name, whole[i - 1]), commonLength(name, whole[i + 1]));
+      const others = whole.slice(Math.max(0, i - NEIGHBOURS), i + NEIGHBOURS);
       if (whole[i - 1] === name || whole[i + 1] === name) names[id] = qualified ?? `${image}:${name}`;
-      else names[id] = name.length <= WHOLE_UP_TO ? name : elide(functions[id], difference);
+      else
+        names[id] =
+          name.length <= WHOLE_UP_TO
+            ? name
+            : elide(
+                functions[id],
+                others.filter((other) => other !== name).map((other) => commonLength(name, other)),
+              );
     });
   }
   return names;

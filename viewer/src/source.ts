@@ -1,7 +1,7 @@
 // The Source view: the chosen function's text and assembly, with the samples beside them.
 
 import type { Listing } from "./decode";
-import { div, element, span } from "./dom";
+import { div, element } from "./dom";
 import type { Model } from "./model";
 import { notice } from "./pages";
 import { NONE, type Update } from "./state";
@@ -87,6 +87,6 @@ export function sourcePage(model: Model, update: Update): HTMLElement {
   const hottest = () => functionSelf.reduce((best, self, id) => (self > functionSelf[best] ? id : best), 0);
   const fn = model.state.fn === NONE ? hottest() : model.state.fn;
   if (functionTotal[fn] === 0) return notice(`${model.distinctName(fn)} is in none of the chosen samples.`);
-  const heading = element("h2", {}, span("name", model.func(fn).name));
+  const heading = element("h2", { title: model.func(fn).name }, model.distinctName(fn));
   return div("stack source-view", heading, ...sourcePanes(model, update, fn), ...assemblyPanes(model, update, fn));
 }

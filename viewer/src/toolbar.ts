@@ -86,6 +86,7 @@ export class Toolbar {
       button("◐", "Light or dark (t)", commands.toggleTheme),
       button("?", "Keys (?)", commands.showHelp),
     );
+    this.thread.hidden = profile.isSummed;
     viewsOf(profile).forEach((view, index) => {
       const tab = button(TITLES[view], `Key ${index + 1}`, () => {
         update({ view });
@@ -143,7 +144,7 @@ export class Toolbar {
     const processes = choices(
       tracks,
       (track) => track.process,
-      (track) => `${track.processName} ${track.pid}`,
+      (track) => (profile.isSummed ? track.processName : `${track.processName} ${track.pid}`),
     );
     const threads = choices(
       tracks.filter((track) => state.process === NONE || track.process === state.process),
@@ -173,11 +174,11 @@ export class Toolbar {
     const total = model.totalChange;
     if (!total) {
       const { threads, time } = model.profile.idle;
-      const idle = `, without ${formatCount(threads, "idle thread")} (${format(time)}), which --idle-threads includes`;
+      const idle = `, without ${threads > 0 ? formatCount(threads, "idle thread") : "idle threads"} (${format(time)}), which --idle-threads includes`;
       return span(
         "totals",
         `${format(model.whole)} of ${model.event.name} in ${formatCount(model.weights().samples, "sample")}`,
-        model.event.name === "wall" && threads > 0 ? idle : "",
+        model.event.name === "wall" && time > 0 ? idle : "",
       );
     }
     const sides = `${model.event.name}: ${format(total.before)} before, ${format(total.after)} after, `;

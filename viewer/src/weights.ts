@@ -28,7 +28,7 @@ function isChosen(track: Track, state: State): boolean {
  * block if it is still live at the range's end. */
 export function weighTrack({ dropped }: Profile, track: Track, state: State, byLeaf?: Float64Array) {
   const [from, to] = state.to === NONE ? [-Infinity, Infinity] : [state.from, state.to];
-  const { times, periods, leaves, holdsWaits } = track;
+  const { times, periods, leaves, counts, holdsWaits } = track;
   let samples = 0;
   let sum = 0;
   for (let i = 0; i < times.length; i++) {
@@ -38,7 +38,7 @@ export function weighTrack({ dropped }: Profile, track: Track, state: State, byL
     if (weight <= 0 || dropped?.[leaves[i]] === 1) continue;
     if (byLeaf) byLeaf[leaves[i]] += weight;
     sum += weight;
-    samples++;
+    samples += i < counts.length ? counts[i] : 1;
   }
   return { samples, weight: sum };
 }

@@ -13,9 +13,10 @@ function findProgram(variable: string, ...names: string[]): string {
   return found;
 }
 
-/** LOCUS_BROWSER=firefox chooses that. */
+export const isFirefox = process.env.LOCUS_BROWSER === "firefox";
+
 export function launch(): Promise<Browser> {
-  if (process.env.LOCUS_BROWSER === "firefox") {
+  if (isFirefox) {
     // This channel drives a stock Firefox, through WebDriver BiDi.
     const executablePath = findProgram("LOCUS_FIREFOX", "firefox-esr", "firefox");
     return firefox.launch({ executablePath, channel: "moz-firefox" });

@@ -95,7 +95,7 @@ test("a search finds names as they are shown, and namesakes are told apart", asy
   });
   const functions = [long("apple"), long("pear")];
   distinctNames(functions).forEach((name, id) => {
-    assert.match(name, /^…_Rb_tree… (apple|pear).*::_M_erase…$/);
+    assert.match(name, /^…_Rb_tree… (apple|pear)…::_M_erase…$/);
     assert.deepEqual([...findFunctions(functions, name).found], [1 - id, id]);
   });
 });
@@ -140,11 +140,13 @@ test("Back undoes one step, with its scroll position, and leaves the theme", asy
   await page.locator("main .table").evaluate((each) => (each.scrollTop = 22_000));
   await rowFor("function1005").click();
   await rowFor("function1006").click();
+  const position = await scrolled();
+  assert.ok(position > 20_000);
   await press("/");
   await page.keyboard.type("ion77");
   await press("Enter", "t");
   await back();
-  assert.deepEqual([await textOf("aside h2"), await scrolled()], ["function1006", 22_000]);
+  assert.deepEqual([await textOf("aside h2"), await scrolled()], ["function1006", position]);
   await back();
   assert.equal(await textOf("aside h2"), "function1005");
   assert.match(page.url(), /theme=dark/);

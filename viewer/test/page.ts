@@ -5,7 +5,7 @@ import { after, afterEach } from "node:test";
 import { launch, watch } from "./browser";
 
 const browser = await launch();
-export const page = await browser.newPage({ viewport: { width: 1200, height: 700 } });
+export const page = await browser.newPage({ viewport: { width: 1200, height: 700 }, colorScheme: null });
 const faults = watch(page);
 after(() => browser.close());
 afterEach(() => {

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { show } from "./browser";
+import { isFirefox, show } from "./browser";
 import "./operations";
 import { colourAt, drag, frameAt, page, pointAt, press, rowsOf, textOf } from "./page";
 
@@ -137,15 +137,19 @@ test("the keyboard alone is enough", async () => {
   assert.ok(await page.isVisible("dialog"));
 });
 
-test("the theme follows the system until it is switched", async () => {
-  const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
-  await page.emulateMedia({ colorScheme: "dark" });
-  await show(page, "plain.html");
-  assert.equal(await background(), "rgb(21, 23, 28)");
-  await press("t");
-  assert.equal(await background(), "rgb(255, 255, 255)");
-  await page.emulateMedia({ colorScheme: "light" });
-});
+test(
+  "the theme follows the system until it is switched",
+  { skip: isFirefox && "it cannot be told a theme" },
+  async () => {
+    const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
+    await page.emulateMedia({ colorScheme: "dark" });
+    await show(page, "plain.html");
+    assert.equal(await background(), "rgb(21, 23, 28)");
+    await press("t");
+    assert.equal(await background(), "rgb(255, 255, 255)");
+    await page.emulateMedia({ colorScheme: "light" });
+  },
+);
 
 test("the quality comes with its reasons", async () => {
   await show(page, "plain.html");

@@ -91,7 +91,8 @@ Result<void> export_jsonl(const profile::Profile& profile, const ExportOptions& 
   };
   const auto write_wait = [&](const profile::Wait& wait, const profile::SampleDetails& details) {
     out.print(R"(,"wait":{{"reason":"{}","length_ns":{},"runnable_ns":{},"object":{},"symbol":{},"waker":)",
-              query::name_of(wait.reason), wait.length_ns,
+              query::name_of(wait.reason),
+              profile.is_summed_by_server() ? "null" : std::to_string(wait.length_ns),
               wait.runnable_ns ? std::to_string(*wait.runnable_ns) : "null",
               wait.object != 0 ? fmt::format("\"{:#x}\"", wait.object) : "null",
               json_string_or_null(profile.strings[wait.object_name]));
@@ -125,6 +126,7 @@ Result<void> export_jsonl(const profile::Profile& profile, const ExportOptions& 
               thread, sample.cpu == profile::kNone ? "null" : std::to_string(sample.cpu),
               events[sample.event], sample.period, name_of(sample.end));
     write_frames(sample.stack);
+    if (profile.is_summed_by_server()) out.print(R"(,"count":{})", sample.count);
     if (sample.details != profile::kNone) write_details(profile.details[sample.details]);
     out.write("}\n");
   }

@@ -93,10 +93,11 @@ std::string PprofBuilder::finish(uint64_t start_unix_ns, uint64_t duration_ns) {
   for (uint32_t id = 0; id < mappings_.values().size(); ++id) add_mapping(id);
   pbf_writer root(bytes_);
   uint64_t function_id = 0;
-  for (const auto& [symbol, file] : functions_.values()) {
+  for (const auto& [symbol, file, first_line] : functions_.values()) {
     // With no system name, pprof leaves the name as it is.
     add_numbers(root, proto::kFunction,
-                {++function_id, text(symbols_.standalone_label(symbol)), 0, text(profile_.strings[file])});
+                {++function_id, text(symbols_.standalone_label(symbol)), 0, text(profile_.strings[file]),
+                 first_line});
   }
   root.add_uint64(proto::kTime, start_unix_ns);
   root.add_uint64(proto::kDuration, duration_ns);
@@ -133,14 +134,16 @@ void PprofBuilder::add_location(uint32_t index) {
   pbf_writer message(root, proto::kLocation);
   message.add_uint64(proto::kLocationId, index + 1);
   if (id == profile::kNone)
-    return add_numbers(message, proto::kLine, {functions_({query::Symbols::kNowhere, 0}) + 1});
+    return add_numbers(message, proto::kLine, {functions_({query::Symbols::kNowhere, 0, 0}) + 1});
   const auto [mapping, address] = place(profile_.locations[id]);
   message.add_uint64(proto::kMappingId, mapping);
   message.add_uint64(proto::kAddress, address);
   const std::span<const query::SymbolId> frames = symbols_.at(id);
   for (size_t i = 0; i < frames.size(); ++i) {
     const profile::SourceFrame source = source_of(profile_, id, i);
-    add_numbers(message, proto::kLine, {functions_({frames[i], source.file}) + 1, source.line});
+    const uint32_t first_line =
+        source.function == profile::kNone ? 0 : profile_.functions[source.function].first_line;
+    add_numbers(message, proto::kLine, {functions_({frames[i], source.file, first_line}) + 1, source.line});
   }
 }
 

@@ -35,7 +35,8 @@ class PprofBuilder {
   std::string bytes_;
   Interner<std::string> strings_;
   Interner<profile::LocationId> locations_;
-  Interner<std::pair<query::SymbolId, profile::StringId>> functions_;
+  Interner<std::tuple<query::SymbolId, profile::StringId, uint32_t>>
+      functions_;  // with its file and first line
   Interner<std::pair<profile::ImageId, uint32_t>> mappings_;
 };
 

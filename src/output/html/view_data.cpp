@@ -80,6 +80,7 @@ class ViewEncoder {
     for (const auto& [time_ns, bytes] : options_.resident_sizes)
       json.begin_array().number(microseconds_of(time_ns)).number(bytes).end_array();
     json.end_array();
+    json.key("isSummed").boolean(profile_.is_summed_by_server());
     json.key("begin").number(begin_ns_).key("command").begin_array();
     for (const auto& [flag, value] : options_.arguments) json.texts({flag, printable(value)});
     json.end_array();
@@ -138,6 +139,10 @@ class ViewEncoder {
       last_period = period;
     }
     for (const profile::Sample* sample : track.samples) put(leaf_of(*sample));
+    for (const profile::Sample* sample : profile_.is_summed_by_server()
+                                             ? std::span(track.samples)
+                                             : std::span<const profile::Sample* const>())
+      put(sample->count);
     if (has_ends(track)) encode_ends(track);
     if (!has_states(track)) return;
     for (const profile::Sample* sample : track.samples) put(state_of(*sample));

@@ -71,7 +71,7 @@ std::string task_value(Field field, const query::Grouping& grouping, const query
     case Field::container:
       return process.container;
     case Field::pid:
-      return std::to_string(process.pid);
+      return profile.is_summed_by_server() ? "" : std::to_string(process.pid);
     case Field::process:
       return process.name;
     case Field::tid:

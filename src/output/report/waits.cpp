@@ -27,11 +27,12 @@ std::string duration_or_nothing(uint64_t time_ns) { return time_ns == 0 ? "" : f
 }  // namespace
 
 void add_wait_figures(DataRow& data, const query::RowWaits& waits) {
+  const auto if_known = [&](uint64_t number) { return waits.has_lengths ? std::to_string(number) : ""; };
   data.insert(data.end(), {{"total_ns", std::to_string(waits.total_ns)},
-                           {"runnable_ns", std::to_string(waits.runnable_ns)},
-                           {"count", std::to_string(waits.count)},
-                           {"median_ns", std::to_string(waits.median_ns)},
-                           {"longest_ns", std::to_string(waits.longest_ns)}});
+                           {"runnable_ns", if_known(waits.runnable_ns)},
+                           {"count", if_known(waits.count)},
+                           {"median_ns", if_known(waits.median_ns)},
+                           {"longest_ns", if_known(waits.longest_ns)}});
 }
 
 void add_wait_figures(std::vector<std::string>& cells, const query::RowWaits& waits) {

@@ -95,6 +95,10 @@ Attribute attribute_of(uint64_t name) {
       return Attribute::call_file;
     case DW_AT_call_line:
       return Attribute::call_line;
+    case DW_AT_decl_line:
+      return Attribute::decl_line;
+    case 0x2136:  // DW_AT_GNU_discriminator, which dwarf.h lacks
+      return Attribute::discriminator;
     case DW_AT_stmt_list:
       return Attribute::stmt_list;
     case DW_AT_comp_dir:

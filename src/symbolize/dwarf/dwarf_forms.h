@@ -35,6 +35,8 @@ enum class Attribute : uint8_t {
   ranges,
   call_file,
   call_line,
+  decl_line,
+  discriminator,
   // Of a unit.
   stmt_list,
   comp_dir,

@@ -93,8 +93,9 @@ std::shared_ptr<const elf::ElfFile> find_supplement(const elf::ElfFile& file, co
 class DwarfIndex::State {
  public:
   State(std::shared_ptr<const elf::ElfFile> file, elf::DebugSearch search, elf::Placement placement,
-        const Warn& warn)
-      : search_(std::move(search)),
+        const Warn& warn, bool with_discriminators)
+      : with_discriminators_(with_discriminators),
+        search_(std::move(search)),
         file_(std::move(file), warn, false, std::move(placement)),
         split_(search_, warn) {
     if (auto supplement = find_supplement(file_.elf(), search_, warn)) {
@@ -113,27 +114,36 @@ class DwarfIndex::State {
     SourcePosition position = unit.lines.at(address);
 
     SourceAnswer answer;
-    const auto add_frame = [&](std::string name) {
-      answer.frames.push_back(
-          {std::move(name), position.line != 0 ? unit.lines.path(position.file) : "", position.line});
+    uint32_t discriminator = unit.lines.discriminator_at(address);
+    const auto add_frame = [&](Declaration declared) {
+      answer.frames.push_back({.function = std::move(declared.name),
+                               .file = position.line != 0 ? unit.lines.path(position.file) : "",
+                               .line = position.line,
+                               .first_line = declared.first_line});
+      if (with_discriminators_) answer.discriminators.push_back(discriminator);
     };
     size_t depth = chain.scopes.size();
     for (const ScopeIndex::Scope& scope : chain.scopes) {
       // Deeper calls count as part of the one that holds them.
-      if (--depth <= kMaxInlinedCalls) add_frame(name_text(unit.scopes.name(scope)));
+      if (--depth <= kMaxInlinedCalls) add_frame(declaration_of(unit.scopes.name(scope)));
       position = scope.call;
+      discriminator = scope.discriminator;
       answer.entry = Vma(chain.entry);
     }
-    if (chain.scopes.empty() && position.line != 0) add_frame("");
+    if (chain.scopes.empty() && position.line != 0) add_frame({});
     return answer;
   }
 
  private:
+  struct Declaration {
+    std::string name;
+    uint32_t first_line = 0;
+  };
   struct UnitIndex {
     UnitIndex() = default;
     // A split unit has the entries, and its skeleton the lines.
-    UnitIndex(const DwarfUnit& with_lines, DwarfUnit& with_entries)
-        : lines(with_lines), scopes(with_entries) {}
+    UnitIndex(const DwarfUnit& with_lines, DwarfUnit& with_entries, bool with_discriminators)
+        : lines(with_lines, with_discriminators), scopes(with_entries) {}
 
     LineTable lines;
     ScopeIndex scopes;
@@ -176,26 +186,27 @@ class DwarfIndex::State {
       return *index;
     }
     const auto split = unit->root().get(Attribute::dwo_name) ? split_.find(*unit) : nullptr;
-    index = std::make_unique<UnitIndex>(*unit, split ? *split : *unit);
+    index = std::make_unique<UnitIndex>(*unit, split ? *split : *unit, with_discriminators_);
     return *index;
   }
 
   // Link-time optimisation and dwz leave names in other units than the code.
-  std::string name_text(const ScopeName& name) {
+  Declaration declaration_of(const ScopeName& name) {
     constexpr int kMaxUnits = 8;
-    if (name.continues_at.file == nullptr) return std::string(name.text);
+    if (name.continues_at.file == nullptr) return {std::string(name.text), name.first_line};
     const auto [known, is_new] =
         distant_names_.try_emplace(std::pair(name.continues_at.file, name.continues_at.offset));
-    std::string& text = known->second;
-    EntryReference next = name.continues_at;
-    for (int visited = 0; is_new && next.file != nullptr && visited < kMaxUnits; ++visited) {
-      DwarfUnit* unit = unit_holding(next);
+    Declaration& distant = known->second;
+    ScopeName next{.continues_at = name.continues_at};
+    for (int visited = 0; is_new && next.continues_at.file != nullptr && visited < kMaxUnits; ++visited) {
+      DwarfUnit* unit = unit_holding(next.continues_at);
       if (unit == nullptr) break;
-      const ScopeName better = follow_name(*unit, {text, next});
-      text = std::string(better.text);
-      next = better.continues_at;
+      next = follow_name(*unit, next);
+      distant = {std::string(next.text), next.first_line};
+      next.text = distant.name;
     }
-    return text.empty() ? std::string(name.text) : text;
+    return {name.is_linkage || distant.name.empty() ? std::string(name.text) : distant.name,
+            name.first_line != 0 ? name.first_line : distant.first_line};
   }
 
   DwarfUnit* unit_holding(const EntryReference& entry) {
@@ -217,6 +228,7 @@ class DwarfIndex::State {
     return unit && unit->holds(entry) ? recent_.emplace_front(std::move(unit)).get() : nullptr;
   }
 
+  bool with_discriminators_;
   elf::DebugSearch search_;
   DwarfFile file_;
   std::optional<DwarfFile> supplement_;
@@ -224,13 +236,14 @@ class DwarfIndex::State {
   std::vector<UnitRange> listed_;
   std::optional<std::vector<UnitRange>> unlisted_;
   absl::flat_hash_map<uint64_t, std::unique_ptr<UnitIndex>> indexes_;
-  absl::flat_hash_map<std::pair<DwarfFile*, uint64_t>, std::string> distant_names_;
+  absl::flat_hash_map<std::pair<DwarfFile*, uint64_t>, Declaration> distant_names_;
   std::list<std::unique_ptr<DwarfUnit>> recent_;  // the last used first
 };
 
 DwarfIndex::DwarfIndex(std::shared_ptr<const elf::ElfFile> file, elf::DebugSearch search,
-                       elf::Placement placement, const Warn& warn)
-    : state_(std::make_unique<State>(std::move(file), std::move(search), std::move(placement), warn)) {}
+                       elf::Placement placement, const Warn& warn, bool with_discriminators)
+    : state_(std::make_unique<State>(std::move(file), std::move(search), std::move(placement), warn,
+                                     with_discriminators)) {}
 
 DwarfIndex::~DwarfIndex() = default;
 

@@ -14,13 +14,14 @@ namespace locus::symbolize {
 struct SourceAnswer {
   // Innermost first, with names still mangled. Code in no known function has one frame with no name.
   std::vector<profile::NamedFrame> frames;
-  std::optional<Vma> entry;  // of the outermost function
+  std::optional<Vma> entry;              // of the outermost function
+  std::vector<uint32_t> discriminators;  // for each frame, if they were asked for
 };
 
 class DwarfIndex {
  public:
   DwarfIndex(std::shared_ptr<const elf::ElfFile> file, elf::DebugSearch search, elf::Placement placement,
-             const Warn& warn);
+             const Warn& warn, bool with_discriminators = false);
   ~DwarfIndex();
 
   SourceAnswer at(Vma vma);

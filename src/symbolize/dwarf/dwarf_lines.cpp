@@ -116,6 +116,7 @@ class LineTable::Parser {
     const uint8_t opcode = operands.u8();
     if (opcode == DW_LNE_set_address)
       row_.address = operands.word(static_cast<unsigned>(operands.remaining()));
+    if (opcode == DW_LNE_set_discriminator) discriminator_ = static_cast<uint32_t>(operands.uleb128());
     if (opcode == DW_LNE_end_sequence) end_sequence();
   }
 
@@ -124,11 +125,18 @@ class LineTable::Parser {
   // Of several rows at one address the last counts, and a row that repeats its position adds nothing.
   void add_row() {
     std::vector<Row>& rows = table_.rows_;
+    const uint32_t discriminator = std::exchange(discriminator_, 0);
     if (rows.size() > first_row_ && rows.back().address == row_.address) rows.pop_back();
     if (rows.size() > first_row_) {
       const Row& last = rows.back();
       if (last.address > row_.address) return;
-      if (last.position.file == row_.position.file && last.position.line == row_.position.line) return;
+      if (!table_.has_discriminators_ && last.position.file == row_.position.file &&
+          last.position.line == row_.position.line)
+        return;
+    }
+    if (table_.has_discriminators_) {
+      table_.discriminators_.resize(rows.size());
+      table_.discriminators_.push_back(discriminator);
     }
     rows.push_back(row_);
   }
@@ -157,10 +165,12 @@ class LineTable::Parser {
   uint8_t opcode_base_ = 1;
   Bytes operand_counts_;
   Row row_ = kFirstRow;
+  uint32_t discriminator_ = 0;
   size_t first_row_ = 0;  // of the sequence that is being read
 };
 
-LineTable::LineTable(const DwarfUnit& unit) {
+LineTable::LineTable(const DwarfUnit& unit, bool with_discriminators)
+    : has_discriminators_(with_discriminators) {
   const FormValue* offset = unit.root().get(Attribute::stmt_list);
   if (offset == nullptr) return;
   const SectionPart part = unit.file().unit_at(DwarfSection::line, offset->number);
@@ -171,13 +181,23 @@ LineTable::LineTable(const DwarfUnit& unit) {
   sort_by_start(sequences_);
 }
 
-SourcePosition LineTable::at(uint64_t address) const {
+const LineTable::Row* LineTable::row_at(uint64_t address) const {
   const Sequence* sequence = find_holder(sequences_, address);
-  if (sequence == nullptr) return {};
+  if (sequence == nullptr) return nullptr;
   const auto after =
       std::upper_bound(rows_.data() + sequence->first_row, rows_.data() + sequence->end_row, address,
                        [](uint64_t wanted, const Row& row) { return wanted < row.address; });
-  return std::prev(after)->position;
+  return std::prev(after);
+}
+
+SourcePosition LineTable::at(uint64_t address) const {
+  const Row* row = row_at(address);
+  return row == nullptr ? SourcePosition() : row->position;
+}
+
+uint32_t LineTable::discriminator_at(uint64_t address) const {
+  const Row* row = has_discriminators_ ? row_at(address) : nullptr;
+  return row == nullptr ? 0 : discriminators_[static_cast<size_t>(row - rows_.data())];
 }
 
 std::string LineTable::path(uint32_t file) const {

@@ -16,9 +16,11 @@ struct SourcePosition {
 class LineTable {
  public:
   LineTable() = default;
-  explicit LineTable(const DwarfUnit& unit);
+  // Discriminators tell apart the blocks of code in one line. They take many more rows.
+  LineTable(const DwarfUnit& unit, bool with_discriminators);
 
   SourcePosition at(uint64_t address) const;
+  uint32_t discriminator_at(uint64_t address) const;
   // Empty for an unknown file.
   std::string path(uint32_t file) const;
 
@@ -39,6 +41,10 @@ class LineTable {
     uint64_t directory = 0;
   };
 
+  const Row* row_at(uint64_t address) const;
+
+  bool has_discriminators_ = false;
+  std::vector<uint32_t> discriminators_;  // by row
   std::vector<std::string> directories_;  // the first is the one that the compiler ran in
   std::vector<File> files_;
   std::vector<Row> rows_;

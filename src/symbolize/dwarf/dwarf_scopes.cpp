@@ -10,11 +10,15 @@ ScopeName follow_name(DwarfUnit& unit, ScopeName name) {
   constexpr int kMaxReferences = 16;
   for (int followed = 0; unit.holds(name.continues_at); ++followed) {
     const auto entry = unit.entry_at(name.continues_at);
-    if (!entry || followed == kMaxReferences) return {name.text};
-    if (const auto linkage = unit.text(entry->get(Attribute::linkage_name)); !linkage.empty())
-      return {linkage};
+    name.continues_at = {};
+    if (!entry || followed == kMaxReferences) break;
+    const std::string_view linkage = unit.text(entry->get(Attribute::linkage_name));
+    if (!name.is_linkage && !linkage.empty()) name = {linkage, {}, name.first_line, true};
     if (name.text.empty()) name.text = unit.text(entry->get(Attribute::name));
-    name.continues_at = unit.reference(entry->get(Attribute::origin));
+    // A definition has a line only if that is not its declaration's.
+    if (name.first_line == 0) name.first_line = static_cast<uint32_t>(entry->number(Attribute::decl_line));
+    if (!name.is_linkage || name.first_line == 0)
+      name.continues_at = unit.reference(entry->get(Attribute::origin));
   }
   return name;
 }
@@ -67,7 +71,8 @@ class ScopeIndex::Builder {
     index_.scopes_.push_back({is_call ? context.scope : kNoScope,
                               name_at(position),
                               {call_file ? static_cast<uint32_t>(call_file->number) : UINT32_MAX,
-                               static_cast<uint32_t>(entry_.number(Attribute::call_line))}});
+                               static_cast<uint32_t>(entry_.number(Attribute::call_line))},
+                              static_cast<uint32_t>(entry_.number(Attribute::discriminator))});
     if (is_function) {
       context.function = static_cast<uint32_t>(index_.functions_.size());
       index_.functions_.push_back({ranges_[0].start, static_cast<uint32_t>(index_.inlined_.size())});
@@ -82,7 +87,8 @@ class ScopeIndex::Builder {
   // The name of entry_, which is at `position`. The inlined calls of one function share theirs.
   uint32_t name_at(size_t position) {
     EntryReference start = unit_.reference(entry_.get(Attribute::origin));
-    if (entry_.get(Attribute::name) || entry_.get(Attribute::linkage_name)) {
+    if (entry_.get(Attribute::name) || entry_.get(Attribute::linkage_name) ||
+        entry_.get(Attribute::decl_line)) {
       const FormValue self{DW_FORM_ref_udata, position};
       start = unit_.reference(&self);
     }

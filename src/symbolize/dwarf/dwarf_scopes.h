@@ -15,6 +15,8 @@ namespace locus::symbolize {
 struct ScopeName {
   std::string_view text;
   EntryReference continues_at;  // in another unit, which may have a better one
+  uint32_t first_line = 0;
+  bool is_linkage = false;
 };
 
 // Follows references for as long as they stay in `unit`. The text may point into the unit.
@@ -25,7 +27,8 @@ class ScopeIndex {
   struct Scope {
     uint32_t parent = kNoScope;  // none for a function that is not inlined
     uint32_t name = 0;
-    SourcePosition call;  // where it is inlined into its parent
+    SourcePosition call;         // where it is inlined into its parent
+    uint32_t discriminator = 0;  // of that call
   };
   struct Chain {
     std::vector<Scope> scopes;  // innermost first; empty if no function holds the address

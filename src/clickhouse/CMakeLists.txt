@@ -1,0 +1,1 @@
+locus_module(clickhouse USES http)

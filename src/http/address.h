@@ -1,0 +1,25 @@
+// A server's address.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/result.h"
+
+namespace locus::http {
+
+struct Address {
+  std::string origin;  // "https://host:4040", the only part that messages show
+  std::string path;    // with no slash at its end
+  bool has_port = false;
+  bool is_encrypted = false;
+  bool is_loopback = false;
+};
+
+// No error quotes the text, which may hold a password.
+Result<Address> parse_address(std::string_view url);
+
+// Of letters, digits and these characters.
+bool is_made_of(std::string_view text, std::string_view punctuation);
+
+}  // namespace locus::http

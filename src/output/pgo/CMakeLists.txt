@@ -1,0 +1,1 @@
+locus_module(pgo USES output symbolize)

@@ -1,0 +1,1 @@
+locus_module(push_clickhouse USES push clickhouse)

@@ -1,0 +1,1 @@
+locus_module(store_server USES store clickhouse)

@@ -1,0 +1,152 @@
+#include "store/server/code_reader.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "clickhouse/row_binary.h"
+#include "query/symbols.h"
+#include "store/code_merger.h"
+
+namespace locus::store {
+namespace {
+
+// The last is for a number that this locus does not know.
+template <typename Enum>
+Enum known_or_last(uint8_t number, Enum last) {
+  return number <= static_cast<uint8_t>(last) ? static_cast<Enum>(number) : last;
+}
+
+class CodeReader {
+ public:
+  CodeReader(clickhouse::Client& client, const clickhouse::Layout& layout, const std::string& months,
+             profile::Profile& profile)
+      : client_(client),
+        layout_(layout),
+        months_(months),
+        profile_(profile),
+        code_(profile, GeneratedCode::never_same) {}
+
+  Result<void> read(StoredStacks& stacks) {
+    LOCUS_TRY(fetch<clickhouse::StackRow>(
+        stacks,
+        [this](const clickhouse::StackRow& row, profile::Sample& sample) { sample = add_stack(row); }));
+    profile_.locations.resize(locations_.size());
+    std::vector<clickhouse::LocationRow> rows(locations_.size());
+    LOCUS_TRY(
+        fetch<clickhouse::LocationRow>(locations_, [&](clickhouse::LocationRow& row, profile::LocationId id) {
+          if (row.image != 0) images_.try_emplace(row.image);
+          rows[id] = std::move(row);
+        }));
+    LOCUS_TRY(fetch<clickhouse::ImageRow>(
+        images_, [this](const clickhouse::ImageRow& row, profile::ImageId& id) { id = add_image(row); }));
+    for (size_t id = 0; id < rows.size(); ++id) {
+      LOCUS_ASSIGN(profile_.locations[id], make_location(rows[id]));
+    }
+    return {};
+  }
+
+ private:
+  // Calls `take` once for each key of `wanted`, with its row and its value, in the order of the keys. That
+  // order does not depend on which shard answers first.
+  template <typename Row, typename Map, typename Take>
+  Result<void> fetch(Map& wanted, Take take) {
+    std::vector<uint64_t> ids;
+    ids.reserve(wanted.size());
+    for (const auto& entry : wanted) ids.push_back(entry.first);
+    std::ranges::sort(ids);
+    for (size_t at = 0; at < ids.size(); at += clickhouse::kIdsInQuery) {
+      const auto some = std::span(ids).subspan(at, std::min(clickhouse::kIdsInQuery, ids.size() - at));
+      LOCUS_ASSIGN(const std::string answer,
+                   client_.select(fmt::format("SELECT * FROM {} WHERE {} AND {}",
+                                              client_.table(layout_.table(Row::kTable)), months_,
+                                              clickhouse::has_id_in(some))));
+      absl::flat_hash_map<uint64_t, Row> rows;
+      LOCUS_TRY(
+          clickhouse::read_rows<Row>(answer, [&](Row& row) { rows.try_emplace(row.id, std::move(row)); }));
+      for (const uint64_t id : some) {
+        const auto row = rows.find(id);
+        if (row == rows.end())
+          return fail(
+              "the table {} lacks a row that samples refer to: a shard has lost data, or has left the "
+              "cluster",
+              Row::kTable);
+        take(row->second, wanted.at(id));
+      }
+    }
+    return {};
+  }
+
+  profile::Sample add_stack(const clickhouse::StackRow& row) {
+    profile::Sample sample{
+        .end = known_or_last(row.ending, StackEnd::not_unwound),
+        .cut = row.cut < kCutCauseNames.size() ? static_cast<CutCause>(row.cut) : CutCause::unknown};
+    for (const uint64_t location : row.locations)
+      sample.stack =
+          code_.add_stack(sample.stack, locations_.try_emplace(location, locations_.size()).first->second);
+    return sample;
+  }
+
+  // As in merged files, one build is one image, whatever path each host has it under.
+  profile::ImageId add_image(const clickhouse::ImageRow& row) {
+    profile::Image image{known_or_last(row.kind, profile::ImageKind::module),
+                         row.path,
+                         row.build_id,
+                         row.content_id,
+                         row.arch,
+                         {},
+                         row.problem};
+    for (auto rest = std::span(row.segments); rest.size() >= 5; rest = rest.subspan(5))
+      image.segments.push_back(
+          {FileOffset(rest[0]), Vma(rest[1]), rest[2], rest[3], static_cast<uint32_t>(rest[4])});
+    const std::string identity = query::identity_of(image);
+    const auto [entry, is_new] =
+        builds_.try_emplace(identity.empty() ? image.path : identity, profile_.images.size());
+    if (is_new) profile_.images.push_back(std::move(image));
+    return entry->second;
+  }
+
+  Result<profile::Location> make_location(const clickhouse::LocationRow& row) {
+    const std::optional<profile::LanguageId> language = profile_.intern_language(row.language);
+    const size_t count = row.functions.size();
+    if (!language || row.files.size() != count || row.lines.size() != count ||
+        row.first_lines.size() != count || row.executions.size() != count)
+      return fail("the table locations has a damaged row");
+    const profile::Location location{row.image == 0 ? profile::kNone : images_.at(row.image),
+                                     FileOffset(row.file_offset),
+                                     row.is_return_address != 0,
+                                     known_or_last(row.kind, profile::FrameKind::unknown),
+                                     *language,
+                                     static_cast<uint32_t>(profile_.source_frames.size()),
+                                     static_cast<uint32_t>(count),
+                                     row.is_dispatch != 0};
+    for (size_t i = 0; i < count; ++i) {
+      profile::Function function{.name = code_.add_string(row.functions[i]),
+                                 .image = location.image,
+                                 .first_line = row.first_lines[i]};
+      function.synthetic = i + 1 == count && row.is_synthetic != 0;
+      if (i + 1 == count && row.function_start != 0) function.start = FileOffset(row.function_start - 1);
+      profile_.source_frames.push_back({code_.add_function(function), code_.add_string(row.files[i]),
+                                        row.lines[i],
+                                        known_or_last(row.executions[i], profile::Execution::compiled)});
+    }
+    return location;
+  }
+
+  clickhouse::Client& client_;
+  const clickhouse::Layout& layout_;
+  const std::string& months_;
+  profile::Profile& profile_;
+  CodeMerger code_;
+  absl::flat_hash_map<uint64_t, profile::LocationId> locations_;
+  absl::flat_hash_map<uint64_t, profile::ImageId> images_;
+  absl::flat_hash_map<std::string, profile::ImageId> builds_;
+};
+
+}  // namespace
+
+Result<void> read_stacks(clickhouse::Client& client, const clickhouse::Layout& layout,
+                         const std::string& months, StoredStacks& stacks, profile::Profile& profile) {
+  return CodeReader(client, layout, months, profile).read(stacks);
+}
+
+}  // namespace locus::store

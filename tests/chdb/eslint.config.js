@@ -1,0 +1,3 @@
+import eslint from "../../viewer/node_modules/@eslint/js/src/index.js";
+
+export default [eslint.configs.recommended];
