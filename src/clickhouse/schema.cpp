@@ -131,11 +131,29 @@ Result<bool> all_shards_have_tables(Client& client) {
   return rows.has_value();
 }
 
+Result<uint64_t> count_shards_with_tables(Client& client, const std::string& cluster) {
+  LOCUS_ASSIGN(
+      const std::string rows,
+      client.select(fmt::format(
+          "SELECT count() FROM cluster('{}', system, tables) WHERE database = '{}' AND name = 'samples'",
+          cluster, client.server().database)));
+  uint64_t shards = 0;
+  LOCUS_TRY(read_rows<uint64_t>(rows, [&](uint64_t count) { shards = count; }));
+  return shards;
+}
+
 }  // namespace
 
 Result<Layout> read_layout(Client& client) {
   LOCUS_ASSIGN(Layout layout, find_tables(client));
-  if (layout.has_tables) LOCUS_TRY(read_version(client, layout));
+  if (!layout.has_tables) return layout;
+  Result<void> read = read_version(client, layout);
+  if (!read && read.error().code == ENOENT && !layout.cluster.empty()) {
+    LOCUS_ASSIGN(const uint64_t shards, count_shards_with_tables(client, layout.cluster));
+    layout.is_partial = shards == 1;
+    if (layout.is_partial) read = read_version(client, layout);
+  }
+  LOCUS_TRY(read);
   return layout;
 }
 
@@ -190,7 +208,8 @@ Result<bool> drop_older_than(Client& client, Layout& layout, uint32_t horizon) {
 std::string has_id_in(std::span<const uint64_t> ids) {
   std::string list;
   for (const uint64_t id : ids) list.append(list.empty() ? "" : ",").append(std::to_string(id));
-  return fmt::format("id IN ({})", list);
+  // The server parses one string several times as fast as a list of numbers.
+  return fmt::format("id IN (SELECT toUInt64(arrayJoin(splitByChar(',', '{}'))))", list);
 }
 
 }  // namespace locus::clickhouse

@@ -110,14 +110,15 @@ struct Layout {
   }
 };
 
-// Fails if a shard cannot be read, or the schema is newer than this locus.
+// Fails if a shard cannot be read, unless no other than this one has the tables; or if the schema is newer
+// than this locus.
 Result<Layout> read_layout(Client& client);
 // Creates what is missing. On other shards it can do so only if the cluster has ZooKeeper.
 Result<Layout> create_tables(Client& client, const std::string& cluster);
 // The same goes for this. Returns whether it reached all shards.
 Result<bool> drop_older_than(Client& client, Layout& layout, uint32_t horizon);
 
-// "id IN (1,2,3)"
+// A condition on the column `id`.
 std::string has_id_in(std::span<const uint64_t> ids);
 
 }  // namespace locus::clickhouse

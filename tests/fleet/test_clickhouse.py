@@ -126,12 +126,20 @@ def test_real_programs_with_waits_scripts_and_allocations(url):
     assert sum(sample["count"] for sample in harness.samples(url, "-e", "cpu-clock")) == total("-e", "cpu-clock")
 
 
+def test_more_stacks_than_one_statement_can_name(url):
+    names = [f"f{at}" for at in range(150)]
+    make_part("profile.locus", [Sample(list(pair)) for pair in itertools.product(names, names)], start=START)
+    locus("push", url)
+    assert folded(url) == folded()
+
+
 def test_what_is_sent_again_counts_once(pair):
     files = make_fleet()
     database = next(DATABASES)
     # Until the second shard has tables, the first takes all rows. Later copies go to each host's own shard.
     assert "some shards lack the tables" in locus("push", pair[0].url(database), "--cluster", CLUSTER, *files).stderr
-    assert f"127.0.0.1:{pair[1].tcp_port} lacks the tables" in locus("report", pair[0].url(database), status=1).stderr
+    assert "only this server's samples" in locus("report", pair[0].url(database)).stderr
+    assert rows(pair[0].url(database)) == rows(*files)
     locus("push", pair[1].url(database), "--cluster", CLUSTER, "--max-size", "1K", *files)
     locus("push", pair[0].url(database), "fleet")
     assert all(int(shard.ask(f"SELECT count() FROM {database}.samples")) > 0 for shard in pair)

@@ -93,6 +93,13 @@ def servers(folder, count, settings=""):
         yield found
 
 
+def ask_zookeeper(port):
+    with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=2) as connection:
+        connection.sendall(b"srvr")
+        return connection.makefile("rb").read()
+    return b""
+
+
 @contextlib.contextmanager
 def zookeeper(folder):
     """Gives the settings with which servers use it."""
@@ -103,6 +110,10 @@ def zookeeper(folder):
                            settings], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
             wait_for_port(port, process)
+            # Debian's ClickHouse crashes if its first connection fails.
+            while b"Mode:" not in ask_zookeeper(port):
+                assert process.poll() is None
+                time.sleep(0.1)
             yield (f"<zookeeper><node><host>127.0.0.1</host><port>{port}</port></node></zookeeper>"
                    "<distributed_ddl><path>/ddl</path></distributed_ddl>")
         finally:
@@ -139,7 +150,7 @@ class Chdb(http.server.HTTPServer, Reachable):
         port, = free_ports(1)
         (self.folder / "chdb.xml").write_text(f"<clickhouse><tcp_port>{port}</tcp_port>{cluster_of([port])}</clickhouse>")
         self.engine = subprocess.Popen(["node", ROOT / "tests/chdb/engine.js", self.folder / "chdb", self.folder / "chdb.xml"],
-                                       stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+                                       stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=folder)
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def server_close(self):

@@ -8,6 +8,7 @@
 namespace {
 
 volatile unsigned sink;
+volatile unsigned other_sink;  // which keeps the compiler from joining the two branches
 
 inline __attribute__((always_inline)) unsigned stir(unsigned value) {  // declares stir
   for (int i = 0; i < 4; i++) sink = value = value * 1664525U + 1013904223U;
@@ -25,8 +26,10 @@ void Mixer::run(long rounds) {  // declares Mixer::run
   for (long round = 0; round < rounds; round++) {
     if (round % 16 != 0) {
       value = stir(value);  // often
+      __asm__ volatile("nop");
     } else {
       value = stir(value ^ sink);  // seldom
+      other_sink = value;
     }
   }
 }

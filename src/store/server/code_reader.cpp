@@ -46,6 +46,15 @@ class CodeReader {
   }
 
  private:
+  // To look a row up costs about as much as to read three.
+  Result<bool> is_quicker_to_scan(const std::string& from, size_t wanted) {
+    if (wanted <= clickhouse::kIdsInQuery) return false;
+    LOCUS_ASSIGN(const std::string answer, client_.select("SELECT count() " + from));
+    uint64_t stored = 0;
+    LOCUS_TRY(clickhouse::read_rows<uint64_t>(answer, [&](uint64_t count) { stored = count; }));
+    return stored / 3 < wanted;
+  }
+
   // Calls `take` once for each key of `wanted`, with its row and its value, in the order of the keys. That
   // order does not depend on which shard answers first.
   template <typename Row, typename Map, typename Take>
@@ -54,15 +63,19 @@ class CodeReader {
     ids.reserve(wanted.size());
     for (const auto& entry : wanted) ids.push_back(entry.first);
     std::ranges::sort(ids);
+    const std::string from =
+        fmt::format("FROM {} WHERE {}", client_.table(layout_.table(Row::kTable)), months_);
+    LOCUS_ASSIGN(const bool scans, is_quicker_to_scan(from, ids.size()));
     for (size_t at = 0; at < ids.size(); at += clickhouse::kIdsInQuery) {
       const auto some = std::span(ids).subspan(at, std::min(clickhouse::kIdsInQuery, ids.size() - at));
+      const std::string condition = scans ? fmt::format("id >= {} AND id <= {}", some.front(), some.back())
+                                          : clickhouse::has_id_in(some);
       LOCUS_ASSIGN(const std::string answer,
-                   client_.select(fmt::format("SELECT * FROM {} WHERE {} AND {}",
-                                              client_.table(layout_.table(Row::kTable)), months_,
-                                              clickhouse::has_id_in(some))));
-      absl::flat_hash_map<uint64_t, Row> rows;
-      LOCUS_TRY(
-          clickhouse::read_rows<Row>(answer, [&](Row& row) { rows.try_emplace(row.id, std::move(row)); }));
+                   client_.select(fmt::format("SELECT * {} AND {}", from, condition)));
+      absl::flat_hash_map<uint64_t, Row> rows(some.size());
+      LOCUS_TRY(clickhouse::read_rows<Row>(answer, [&](Row& row) {
+        if (wanted.contains(row.id)) rows.try_emplace(row.id, std::move(row));
+      }));
       for (const uint64_t id : some) {
         const auto row = rows.find(id);
         if (row == rows.end())

@@ -283,6 +283,9 @@ Result<profile::Profile> read_server(const ServerRequest& from, const query::Fil
   clickhouse::Client client(from.server, *connection, credentials);
   LOCUS_ASSIGN(clickhouse::Layout layout, clickhouse::read_layout(client));
   if (!layout.has_tables) return fail("it has no profiles; 'locus push' with this URL creates the tables");
+  if (layout.is_partial)
+    warn(fmt::format("the other shards of '{}' have no tables, so only this server's samples are read",
+                     layout.cluster));
   return ServerReader(client, std::move(layout), from.grain, filter).read(window);
 }
 
