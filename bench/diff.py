@@ -1,4 +1,4 @@
-"""The gate of locus diff on real runs of shares.c: false alarms, and how often it catches `fifth` doubled."""
+"""The gates of locus diff on real runs of shares.c: false alarms, and how often they catch a slowdown."""
 import pathlib
 import subprocess
 
@@ -6,6 +6,7 @@ import measure
 from measure import LOCUS
 
 PAIRS = 20
+ROUNDS = 100
 
 
 def build(name: str, fifth: int) -> str:
@@ -15,13 +16,13 @@ def build(name: str, fifth: int) -> str:
     return f"./{name}"
 
 
-def record(out: str, program: str, rounds: int = 50) -> str:
+def record(out: str, program: str, rounds: int = ROUNDS) -> str:
     measure.measure([LOCUS, "record", "-o", out, "--", program, str(rounds)], remove=[out])
     return out
 
 
-def fails(before: str, after: str) -> bool:
-    status = subprocess.run([LOCUS, "diff", before, after, "--fail-above", "5"], capture_output=True).returncode
+def fails(before: str, after: str, *gate: str) -> bool:
+    status = subprocess.run([LOCUS, "diff", before, after, *gate], capture_output=True).returncode
     if status not in (0, 3):
         raise SystemExit(f"locus diff exited with {status}")
     return status == 3
@@ -29,13 +30,20 @@ def fails(before: str, after: str) -> bool:
 
 def main() -> None:
     plain, doubled = build("plain", 2), build("doubled", 4)
-    alarms = caught = 0
+    gates = {"--fail-above 5": ("`fifth` doubled", "doubled.locus"),
+             "--fail-total-above 10": ("30% more work", "longer.locus"),
+             "--fail-total-above 10 --focus half": ("30% more work", "longer.locus")}
+    alarms, caught = dict.fromkeys(gates, 0), dict.fromkeys(gates, 0)
     for _ in range(PAIRS):
-        before = record("before.locus", plain)
-        alarms += fails(before, record("equal.locus", plain))
-        caught += fails(before, record("doubled.locus", doubled))
-    measure.show(f"diff, false alarms in {PAIRS} pairs of equal runs", alarms, at_most=1)
-    measure.show(f"diff, `fifth` doubled caught in {PAIRS} pairs", caught, at_least=PAIRS)
+        before, equal = record("before.locus", plain), record("equal.locus", plain)
+        record("doubled.locus", doubled)
+        record("longer.locus", plain, ROUNDS * 13 // 10)
+        for gate in gates:
+            alarms[gate] += fails(before, equal, *gate.split())
+            caught[gate] += fails(before, gates[gate][1], *gate.split())
+    for gate in gates:
+        measure.show(f"{gate}: false alarms of {PAIRS}", alarms[gate], at_most=1)
+        measure.show(f"{gate}: {gates[gate][0]} caught", caught[gate], at_least=PAIRS)
 
 
 if __name__ == "__main__":

@@ -27,9 +27,7 @@ class CodeReader {
         code_(profile, GeneratedCode::never_same) {}
 
   Result<void> read(StoredStacks& stacks) {
-    LOCUS_TRY(fetch<clickhouse::StackRow>(
-        stacks,
-        [this](const clickhouse::StackRow& row, profile::Sample& sample) { sample = add_stack(row); }));
+    LOCUS_TRY(read_paths(stacks));
     profile_.locations.resize(locations_.size());
     std::vector<clickhouse::LocationRow> rows(locations_.size());
     LOCUS_TRY(
@@ -89,14 +87,31 @@ class CodeReader {
     return {};
   }
 
-  profile::Sample add_stack(const clickhouse::StackRow& row) {
-    profile::Sample sample{
-        .end = known_or_last(row.ending, StackEnd::not_unwound),
-        .cut = row.cut < kCutCauseNames.size() ? static_cast<CutCause>(row.cut) : CutCause::unknown};
-    for (const uint64_t location : row.locations)
-      sample.stack =
-          code_.add_stack(sample.stack, locations_.try_emplace(location, locations_.size()).first->second);
-    return sample;
+  // In sorted order each stack shares its callers with the one before, so the tree needs no lookups.
+  Result<void> read_paths(StoredStacks& stacks) {
+    std::vector<std::pair<std::vector<profile::LocationId>, profile::Sample*>> paths;
+    LOCUS_TRY(
+        fetch<clickhouse::StackRow>(stacks, [&](const clickhouse::StackRow& row, profile::Sample& sample) {
+          sample.end = known_or_last(row.ending, StackEnd::not_unwound);
+          sample.cut = row.cut < kCutCauseNames.size() ? static_cast<CutCause>(row.cut) : CutCause::unknown;
+          std::vector<profile::LocationId>& path = paths.emplace_back(row.locations.size(), &sample).first;
+          std::ranges::transform(row.locations, path.begin(), [this](uint64_t id) {
+            return locations_.try_emplace(id, locations_.size()).first->second;
+          });
+        }));
+    std::sort(paths.begin(), paths.end());
+    std::vector<profile::StackId> nodes;  // of the path before
+    for (const auto& [path, sample] : paths) {
+      const auto differs = std::ranges::mismatch(
+          nodes, path, {}, [this](profile::StackId id) { return profile_.stacks[id].location; });
+      nodes.erase(differs.in1, nodes.end());
+      for (auto location = differs.in2; location != path.end(); ++location) {
+        profile_.stacks.push_back({nodes.empty() ? profile::kNone : nodes.back(), *location});
+        nodes.push_back(static_cast<profile::StackId>(profile_.stacks.size() - 1));
+      }
+      if (!nodes.empty()) sample->stack = nodes.back();
+    }
+    return {};
   }
 
   // As in merged files, one build is one image, whatever path each host has it under.
