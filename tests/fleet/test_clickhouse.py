@@ -126,6 +126,12 @@ def test_real_programs_with_waits_scripts_and_allocations(url):
     assert sum(sample["count"] for sample in harness.samples(url, "-e", "cpu-clock")) == total("-e", "cpu-clock")
 
 
+def test_many_groups(url):
+    files = make_fleet(hosts=14)
+    locus("push", url, *files)
+    assert rows(url, "--by", "host,function") == rows(*files, "--by", "host,function")
+
+
 def test_more_stacks_than_one_statement_can_name(url):
     names = [f"f{at}" for at in range(150)]
     make_part("profile.locus", [Sample(list(pair)) for pair in itertools.product(names, names)], start=START)

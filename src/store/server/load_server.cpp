@@ -199,12 +199,18 @@ class ServerReader {
     for (const auto& [number, group] : groups_) {
       if ((group.period != 0) == has_period) numbers.push_back(number);
     }
-    if (numbers.empty()) return {};
+    // The server sums by one key several times as fast as by two.
+    constexpr size_t kMostSeparateQueries = 12;
+    if (numbers.size() > kMostSeparateQueries)
+      return read_sums(queries.amounts(has_period, std::nullopt), has_period);
+    for (const uint64_t number : numbers)
+      LOCUS_TRY(read_sums(queries.amounts(has_period, number), has_period));
+    return {};
+  }
+
+  Result<void> read_sums(const std::string& query, bool has_period) {
     // Each row becomes a thousand, so the server's usual blocks would be vast.
-    LOCUS_ASSIGN(const std::string rows,
-                 client_.select(queries.amounts(has_period, numbers.size() == 1 ? std::optional(numbers[0])
-                                                                                : std::nullopt),
-                                ", max_block_size = 64"));
+    LOCUS_ASSIGN(const std::string rows, client_.select(query, ", max_block_size = 64"));
     const auto add = [&](uint64_t number, uint64_t stack, uint64_t count, uint64_t weight, double blocks,
                          double variance) {
       // A group that was pushed a moment ago is left for the next reader.
