@@ -14,7 +14,7 @@ HOSTS = int(os.environ.get("LOCUS_BENCH_HOSTS", "1000"))
 SAMPLES_AN_HOUR = 19 * 3600
 # Each host draws its stacks from a profile of one of these.
 SERVICES = {"gcc": measure.GXX, "clang": measure.CLANG, "sqlite": measure.SQLITE,
-            "python": ["/usr/bin/python3", "-m", "compileall", "-fq", "/usr/lib/python3.11"],
+            "python": [sys.executable, "-Xpycache_prefix=pycache", "-m", "compileall", "-fq", "/usr/lib/python3.11"],
             "javac": ["javac", "-d", "classes", *map(str, WORKLOADS.glob("*.java"))]}
 START = (int(time.time()) // 3600 - 2) * 3600
 
@@ -40,7 +40,7 @@ def main() -> None:
     sys.path.append(str(measure.ROOT / "tests" / "support"))
     clickhouse = importlib.import_module("clickhouse")
     for service, command in SERVICES.items():
-        measure.measure(["env", "PYTHONPYCACHEPREFIX=pycache", LOCUS, "record", "-F", "4999", "-o", f"{service}.locus", "--", *command])
+        measure.measure([LOCUS, "record", "-F", "4999", "-o", f"{service}.locus", "--", *command])
     with clickhouse.servers(".", 2) as shards:
         url = shards[0].url("profiles")
         for shard in shards:

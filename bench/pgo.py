@@ -14,7 +14,8 @@ OTHER_SCRIPT = [str(WORKLOADS / "other_work.js"), "2", "3"]
 
 
 def build(name: str, *flags: str) -> str:
-    subprocess.run(["clang", *FLAGS, *flags, f"{DUKTAPE}/duktape.c", WORKLOADS / "duktape_host.c", "-lm", "-o", name], check=True)
+    sources = [f"{DUKTAPE}/duktape.c", str(WORKLOADS / "duktape_host.c")]
+    subprocess.run(["clang", *FLAGS, *flags, *sources, "-lm", "-o", name], check=True)
     return f"./{name}"
 
 
@@ -32,7 +33,8 @@ def main() -> None:
     measure.show("export --format llvm-sample, seconds", export.wall)
     guided = build("guided", "-fprofile-sample-use=duktape.prof", "-mllvm", "-sample-profile-use-profi")
     for what, arguments, target in ("another seed", OTHER_SEED, 10), ("another script", OTHER_SCRIPT, None):
-        (before, expected), (after, printed) = (count_instructions([program, *arguments]) for program in (plain, guided))
+        before, expected = count_instructions([plain, *arguments])
+        after, printed = count_instructions([guided, *arguments])
         if printed != expected:
             raise SystemExit("the two builds print different results")
         measure.show(f"fewer instructions on {what}, %", 100 * (1 - after / before), at_least=target,

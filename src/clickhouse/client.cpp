@@ -80,7 +80,7 @@ Result<Server> parse_server(std::string_view url) {
 std::string literal(std::string_view text) { return fmt::format("unhex('{}')", to_hex(as_bytes(text))); }
 
 std::string matches(std::string_view column, std::string_view pattern) {
-  const std::string equal = fmt::format("{} = {}", column, literal(pattern));
+  std::string equal = fmt::format("{} = {}", column, literal(pattern));
   if (pattern.find_first_of("*?[\\") == std::string_view::npos) return equal;
   return fmt::format("({} OR match({}, {}))", equal, column, literal(expression_of_glob(pattern)));
 }

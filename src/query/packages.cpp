@@ -79,6 +79,7 @@ std::string_view native_package(std::string_view bare, std::string_view file) {
 
 std::string package_of(const Symbols& symbols, SymbolId id, std::string_view file) {
   const Symbol& symbol = symbols[id];
+  if (symbol.kind == profile::FrameKind::unknown) return symbols.label(id);
   const std::string bare = bare_name(symbol.name, symbol.kind);
   const std::string_view language = symbols.language(id);
   const std::string_view package = language == profile::kFirstLanguage ? java_package(bare)

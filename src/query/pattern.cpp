@@ -80,11 +80,19 @@ bool is_in_image(const Symbols& symbols, SymbolId id, const std::string& glob) {
          (image != profile::kNone && glob == symbols.profile().images[image].build_id);
 }
 
+// Rust's HashMap and HashSet only wrap hashbrown's, so every program that has one has both.
+std::string public_name(const Symbol& symbol) {
+  constexpr std::string_view kInner = "hashbrown::";
+  std::string name = bare_name(symbol.name, symbol.kind);
+  if (name.starts_with(kInner)) name.replace(0, kInner.size(), "std::collections::hash::");
+  return name;
+}
+
 // Equal for the copies and the template instances of one function in the source.
 std::string source_function(const Symbol& symbol) {
   const bool is_template = without_parameters(symbol.name).find('<') != std::string_view::npos &&
                            symbol.kind != profile::FrameKind::managed;
-  return is_template ? bare_name(symbol.name, symbol.kind) : lasting_name(symbol.name, symbol.kind);
+  return is_template ? public_name(symbol) : lasting_name(symbol.name, symbol.kind);
 }
 
 }  // namespace
@@ -143,7 +151,7 @@ std::vector<SymbolId> PatternSearch::find(const Symbols& symbols) {
     if (pattern_.kind != Pattern::Kind::name) continue;
     // Code without a symbol is asked for as a whole.
     const bool is_unnamed = symbols[id].synthetic && pattern_.text.starts_with('[');
-    bare_name_ = is_unnamed ? "" : bare_name(symbols[id].name, symbols[id].kind);
+    bare_name_ = is_unnamed ? "" : public_name(symbols[id]);
     functions_.insert(is_unnamed ? "" : source_function(symbols[id]));
   }
   return found;

@@ -60,7 +60,8 @@ def new_database(request):
 def part(number, host, chance, directory="fleet", **options):
     """Two and a half minutes of two processes, from the middle of a minute."""
     made = [Sample(["main", *chance.choices(["a", "b", "c", HOSTILE], k=chance.randint(0, 5))],
-                   chance.choice([10**9 // 999] * 30 + [7]) if number % 2 else 10**9 // 999, 1 + at % 2, 0, at * SECOND // 2)
+                   chance.choice([10**9 // 999] * 30 + [7]) if number % 2 else 10**9 // 999,
+                   1 + at % 2, 0, at * SECOND // 2)
             for at in range(300)]
     os.makedirs(directory, exist_ok=True)
     # The names have the same offsets in every part only if each has all.
@@ -83,7 +84,7 @@ def rows(*arguments):
     events = json.loads(locus("report", "--format", "json", *arguments).stdout)["events"]
     assert events and all(event["rows"] for event in events)
     unknown = {"count", "median_ns", "longest_ns", "runnable_ns", "self_allocations", "self_error"}
-    return {event["event"]: collections.Counter(json.dumps({key: row[key] for key in row.keys() - unknown}, sort_keys=True)
+    return {event["event"]: collections.Counter(str([(key, row[key]) for key in row if key not in unknown])
                                                 for row in event["rows"]) for event in events}
 
 
@@ -115,11 +116,13 @@ def test_reports_equal_those_of_the_files(url):
 
 def test_real_programs_with_waits_scripts_and_allocations(url):
     harness.need_root()
-    script = f"{build('locks.c', '-pthread')} 30; {build('allocs.c')} 20000; /usr/bin/python3 {WORKLOADS}/languages/torn.py 0.3"
+    script = (f"{build('locks.c', '-pthread')} 30; {build('allocs.c')} 20000; "
+              f"/usr/bin/python3 {WORKLOADS}/languages/torn.py 0.3")
     locus("record", "--wall", "--alloc", "--", "sh", "-c", script)
     locus("push", url)
-    for flags in (["-e", "cpu-clock", "--by", "line"], ["-e", "cpu-clock", "--tree", "--interpreter-frames"], ["-e", "alloc"],
-                  ["-e", "off-cpu", "--by", "wait,function"], ["-e", "wall"], ["-e", "wall", "--idle-threads", "--by", "wait"]):
+    for flags in (["-e", "cpu-clock", "--by", "line"], ["-e", "cpu-clock", "--tree", "--interpreter-frames"],
+                  ["-e", "alloc"], ["-e", "off-cpu", "--by", "wait,function"], ["-e", "wall"],
+                  ["-e", "wall", "--idle-threads", "--by", "wait"]):
         assert rows(url, *flags) == rows(*flags), flags
     locus("view", url, "--comm", "locks", "-o", "page.html")
     locus("export", url, "--format", "pprof", "-o", "out.pb.gz")
@@ -215,19 +218,21 @@ def test_with_zookeeper_one_push_sets_up_and_prunes_every_shard(tmp_path):
         assert rows(shards[1].url("profiles")) == rows(*files)
         counts = [shard.ask("SELECT count() FROM profiles.samples") for shard in shards]
         for host in range(6):
-            make_part("old.locus", [Sample(["old"])], start=START - 80 * 24 * 60 * MINUTE, host=f"web-{host}", build_id="cd" * 20)
+            make_part("old.locus", [Sample(["old"])], start=START - 80 * 24 * 60 * MINUTE, host=f"web-{host}",
+                      build_id="cd" * 20)
             locus("push", url, "old.locus")
         assert "warning" not in locus("push", url, "--create", "--keep", "7d").stderr
         assert [shard.ask("SELECT count() FROM profiles.samples") for shard in shards] == counts and "0" not in counts
-        assert shards[0].ask("SELECT uniqExact(month) FROM profiles.all_stacks WHERE month < toUInt32(now()) / 86400 / 32 - 2") == "0"
+        assert shards[0].ask("SELECT count() FROM profiles.all_locations WHERE has(functions, 'old')") == "0"
 
 
 def test_credentials_and_tls(tmp_path):
     run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", 2, "-subj", "/CN=db", "-keyout", "key.pem",
         "-out", "db.pem", "-addext", "subjectAltName=IP:127.0.0.1")
     port, = clickhouse.free_ports(1)
-    settings = (f"<https_port>{port}</https_port><openSSL><server><certificateFile>{os.getcwd()}/db.pem</certificateFile>"
-                f"<privateKeyFile>{os.getcwd()}/key.pem</privateKeyFile><verificationMode>none</verificationMode></server></openSSL>")
+    settings = (f"<https_port>{port}</https_port><openSSL><server><verificationMode>none</verificationMode>"
+                f"<certificateFile>{os.getcwd()}/db.pem</certificateFile>"
+                f"<privateKeyFile>{os.getcwd()}/key.pem</privateKeyFile></server></openSSL>")
     make_part("profile.locus", [Sample(["work"])])
     pathlib.Path("right").write_text(f"Basic guarded:{clickhouse.PASSWORD}\r\n")
     pathlib.Path("wrong").write_text("Basic guarded:not-the-word")
@@ -247,8 +252,8 @@ def test_what_cannot_be_answered_says_why(single):
     assert "has no profiles" in locus("report", url, status=1).stderr
     assert "no cluster 'absent'" in locus("push", url, "--cluster", "absent", "--create", status=1).stderr
     locus("push", url, *make_fleet(1, 1))
-    for flags in (["--by", "thread"], ["--by", "waker"], ["--by", "time:1s"], ["--tid", 1], ["--from", 1], ["-e", "live"],
-                  ["--critical-path"]):
+    for flags in (["--by", "thread"], ["--by", "waker"], ["--by", "time:1s"], ["--tid", 1], ["--from", 1],
+                  ["-e", "live"], ["--critical-path"]):
         assert "needs the files" in locus("report", url, *flags, status=1).stderr
     assert "needs the files" in locus("merge", url, status=1).stderr
     assert "version=41" in locus("report", url, "--label", "version=7", status=1).stderr

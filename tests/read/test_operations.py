@@ -69,14 +69,16 @@ NAMES = ["std::collections::hash::map::HashMap<K,V,S,A>::insert", "Box<int>::wor
          "<alloc::vec::Vec<T,A> as core::ops::drop::Drop>::drop", "(anonymous namespace)::pass::operator()(int)",
          "main.(*Server).Serve", "clear(bitmap_head*)", "bitmap_set(int)", "lex.isra.0", "odd\x1b;name",
          "std::ostream& std::operator<< <std::char_traits<char> >(std::ostream&, char const*)",
-         "name[abi:cxx11](int)", "run()::{lambda(int)#1}::operator()(int) const"]
+         "name[abi:cxx11](int)", "run()::{lambda(int)#1}::operator()(int) const",
+         "hashbrown::map::HashMap<K,V,S,A>::insert"]
 
 
 @pytest.mark.parametrize("text,found", [
-    ("HashMap::insert", [0]), ("Box::work", [1, 2]), ("Box<int>::work", [1]), ("ns::sort", [3]), ("over(int)", [4]),
-    ("Vec::drop", [6]), ("pass::operator()", [7]), ("Server.Serve", [8]), ("bitmap", [10]), ("bitmap_head*", [9]),
-    ("lex", [11]), ("odd\\x1b:name", [12]), ("std::operator<<", [13]), ("name", [14]), ("app:over(long)", [5]),
-    ("run::{lambda#1}::operator()", [15]), (r"/^over\(/", [4, 5]), ("Box<…>::work(…)", [1, 2])])
+    ("HashMap::insert", [0, 16]), ("Box::work", [1, 2]), ("Box<int>::work", [1]), ("ns::sort", [3]),
+    ("over(int)", [4]), ("Vec::drop", [6]), ("pass::operator()", [7]), ("Server.Serve", [8]),
+    ("bitmap", [10]), ("bitmap_head*", [9]), ("lex", [11]), ("odd\\x1b:name", [12]), ("std::operator<<", [13]),
+    ("name", [14]), ("app:over(long)", [5]), ("run::{lambda#1}::operator()", [15]),
+    (r"/^over\(/", [4, 5]), ("Box<…>::work(…)", [1, 2])])
 def test_a_name_finds_its_function(text, found):
     make_profile([Sample([name], period=1 << at) for at, name in enumerate(NAMES)])
     assert sum(row["self_weight"] for row in rows("--focus", text)) == sum(1 << at for at in found)

@@ -26,11 +26,12 @@ def test_clang_finds_each_count_at_its_line():
     locus("record", "-F", 4999, "--", program, 100)
     assert export("-o", "out.prof").stderr == ""
     assert "Function: _ZN5Mixer3runEl" in run("llvm-profdata", "show", "--sample", "out.prof").stdout
-    inlined = {int(offset): int(total) for offset, total in re.findall(r"^ (\d+)[.\d]*: \w*stir\w*:(\d+)$", export().stdout, re.M)}
+    calls = re.findall(r"^ (\d+)[.\d]*: \w*stir\w*:(\d+)$", export().stdout, re.M)
+    inlined = {int(offset): int(total) for offset, total in calls}
     often, seldom = (inlined[line_of(mark) - line_of("declares Mixer::run")] for mark in ("often", "seldom"))
     assert 4 * seldom < often < 60 * seldom
-    remarks = run("clang++", "-O2", *FLAGS, f"-I{WORKLOADS}", "-c", WORKLOADS / "branches.cpp", "-fprofile-sample-use=out.prof",
-                  "-Rpass-analysis=sample-profile").stderr
+    remarks = run("clang++", "-O2", *FLAGS, f"-I{WORKLOADS}", "-c", WORKLOADS / "branches.cpp",
+                  "-fprofile-sample-use=out.prof", "-Rpass-analysis=sample-profile").stderr
     assert re.search(r"remark: Applied [1-9]\d* samples from profile", remarks)
 
     os.rename(program, "moved")

@@ -10,18 +10,16 @@ import os
 import pathlib
 import re
 import signal
-import struct
 import subprocess
 import time
 
 import pytest
-import zstandard
 
 import harness
 import profile_file
 import pyroscope
 from harness import LOCUS, locus, run, wait_until
-from profile_file import Sample, deltas, table
+from profile_file import Sample
 from pyroscope import COUNT, CPU, DROP, HANG, Reply, error
 
 QUICK = ["--retry-wait", "2ms"]

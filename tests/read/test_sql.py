@@ -39,7 +39,8 @@ def test_the_tables_have_what_jsonl_has_and_the_kept_database_is_the_same():
 
 @pytest.mark.parametrize("flags", [[], ["--hide", "b", "--exclude", "d"], ["--pid", 8], ["profile.locus"] * 2])
 def test_totals_equal_those_of_report(flags):
-    make_profile([Sample(list(stack), 10 + at, 7 + at % 2) for at, stack in enumerate(["abab", "abc", "aa", "ad", ""] * 3)])
+    stacks = ["abab", "abc", "aa", "ad", ""] * 3
+    make_profile([Sample(list(stack), 10 + at, 7 + at % 2) for at, stack in enumerate(stacks)])
     report = json.loads(locus("report", "--format", "json", *flags).stdout)["events"][0]["rows"]
     for column, condition in ("self_weight", "depth = 0"), ("total_weight", "outermost"):
         rows = query(f"SELECT function, sum(weight) AS sum FROM samples JOIN frames USING(stack) WHERE {condition} "

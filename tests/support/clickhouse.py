@@ -59,7 +59,8 @@ class Reachable:
 
 class Server(Reachable):
     def __init__(self, folder, http_port, tcp_port, settings=""):
-        self.folder, self.http_port, self.tcp_port, self.process = pathlib.Path(folder).absolute(), http_port, tcp_port, None
+        self.folder, self.process = pathlib.Path(folder).absolute(), None
+        self.http_port, self.tcp_port = http_port, tcp_port
         self.folder.mkdir()
         (self.folder / "users.xml").write_text(USERS)
         (self.folder / "config.xml").write_text(f"""<yandex>
@@ -105,9 +106,10 @@ def zookeeper(folder):
     """Gives the settings with which servers use it."""
     port, = free_ports(1)
     settings = pathlib.Path(folder) / "zoo.cfg"
-    settings.write_text(f"dataDir={folder}/zoo\nclientPort={port}\nclientPortAddress=127.0.0.1\nadmin.enableServer=false\n")
-    with subprocess.Popen(["java", "-cp", "/usr/share/java/zookeeper.jar", "org.apache.zookeeper.server.ZooKeeperServerMain",
-                           settings], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+    settings.write_text(f"dataDir={folder}/zoo\nclientPort={port}\n"
+                        "clientPortAddress=127.0.0.1\nadmin.enableServer=false\n")
+    command = ["java", "-cp", "/usr/share/java/zookeeper.jar", "org.apache.zookeeper.server.ZooKeeperServerMain"]
+    with subprocess.Popen([*command, settings], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
             wait_for_port(port, process)
             # Debian's ClickHouse crashes if its first connection fails.
@@ -131,7 +133,8 @@ class ChdbHandler(http.server.BaseHTTPRequestHandler):
             body = insert.replace(" FORMAT", f" FROM INFILE '{rows}' SETTINGS {setting} FORMAT").encode()
         print(json.dumps(body.decode()), file=self.server.engine.stdin, flush=True)
         answer = json.loads(self.server.engine.stdout.readline())
-        data = base64.b64decode(answer["rows"]) if "rows" in answer else re.sub("^.*?(?=Code: )", "", answer["error"]).encode()
+        error = re.sub("^.*?(?=Code: )", "", answer.get("error", ""))
+        data = error.encode() or base64.b64decode(answer["rows"])
         self.send_response(200 if "rows" in answer else 500)
         self.send_header("Content-Length", str(len(data)))
         self.end_headers()
@@ -148,8 +151,9 @@ class Chdb(http.server.HTTPServer, Reachable):
         super().__init__(("127.0.0.1", 0), ChdbHandler)
         self.folder, self.http_port = pathlib.Path(folder), self.server_port
         port, = free_ports(1)
-        (self.folder / "chdb.xml").write_text(f"<clickhouse><tcp_port>{port}</tcp_port>{cluster_of([port])}</clickhouse>")
-        self.engine = subprocess.Popen(["node", ROOT / "tests/chdb/engine.js", self.folder / "chdb", self.folder / "chdb.xml"],
+        settings = self.folder / "chdb.xml"
+        settings.write_text(f"<clickhouse><tcp_port>{port}</tcp_port>{cluster_of([port])}</clickhouse>")
+        self.engine = subprocess.Popen(["node", ROOT / "tests/chdb/engine.js", self.folder / "chdb", settings],
                                        stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=folder)
         threading.Thread(target=self.serve_forever, daemon=True).start()
 

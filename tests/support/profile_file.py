@@ -4,8 +4,8 @@ import itertools
 import os
 import pathlib
 import struct
-import time
 import zlib
+from time import time_ns
 
 import zstandard
 
@@ -194,7 +194,7 @@ def made_up_tables(samples, events=("cpu-clock",), host="alpha", arch="x86_64", 
         table(13, count, deltas(ids), [], [1] * count, deltas(ids), deltas([1] * count),
               deltas([at + 1 for at in ids]))]
     nodes, details, leaves = 0, 0, []
-    for stack, period, pid, event, moment, end, waker, runnable in samples:
+    for stack, period, pid, event, time, end, waker, runnable in samples:
         nodes += len(stack)
         leaves.append(nodes)
         if waker is not None:
@@ -203,7 +203,7 @@ def made_up_tables(samples, events=("cpu-clock",), host="alpha", arch="x86_64", 
             tables.append(table(19, 1, [leaves[waker]], [thread + 1], [1], [len(raw)], [0], [], [runnable]))
         expected = period if events[event] in TIME_EVENTS else 0
         tables += [table(14, 1, [0], [len(stack)], [1] * len(stack), [], map(names.index, stack)),
-                   table(15, 1, [event], [1], deltas([pids.index(pid)]), deltas([period]), deltas([moment - expected]),
+                   table(15, 1, [event], [1], deltas([pids.index(pid)]), deltas([period]), deltas([time - expected]),
                          [nodes * 2 if stack else 0], [ENDS.index(end)], deltas([0 if waker is None else details]))]
     return b"".join(tables)
 
@@ -215,7 +215,7 @@ def make_profile(samples, path="profile.locus", **options):
 
 
 def part_tables(samples, start=None, begin=0, duration=10**9, labels=(), processes=(), host="alpha",
-               target="app", **options):
+                target="app", **options):
     """`processes` gives the name and container of each, in the order of their PIDs."""
     rest = Column(made_up_tables(samples, **options))
     for _ in "recordings", "progress":
@@ -224,7 +224,7 @@ def part_tables(samples, start=None, begin=0, duration=10**9, labels=(), process
     count = len(processes)
     return b"".join([
         table(1, 1, ["perf"], ["0"], [host], ["6.1"], ["x86_64"], [target], ["dwarf"], [8192],
-              [2], [start or time.time_ns() - 600 * 10**9], [len(labels), *itertools.chain(*labels)], [host], [0],
+              [2], [start or time_ns() - 600 * 10**9], [len(labels), *itertools.chain(*labels)], [host], [0],
               [begin]),
         table(2, 1, [0], [1], [duration]), rest.data[rest.at:],
         table(6, count, deltas(list(range(count))), [], deltas(list(range(1, count + 1))), [], [],

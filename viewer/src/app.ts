@@ -51,7 +51,10 @@ export class App {
     this.toolbar = new Toolbar(model, this.update, { toggleTheme: this.toggleTheme, showHelp: this.showHelp });
     this.menu = new FrameMenu(model, this.update);
     this.flame = new FlameGraph(model, this.update);
-    this.timeline = profile.comparison || profile.isSummed || profile.tracks.length === 0 ? undefined : new Timeline(model, this.update);
+    this.timeline =
+      profile.comparison || profile.isSummed || profile.tracks.length === 0
+        ? undefined
+        : new Timeline(model, this.update);
   }
 
   start(): void {

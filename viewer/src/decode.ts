@@ -237,7 +237,18 @@ function readTrack(numbers: Numbers, info: TrackInfo, holdsWaits: boolean, isSum
     isFreed[i] = Number(code !== 0 && code % 2 === 0);
   }
   const states = numbers.column(info.hasStates ? info.samples : 0);
-  return { ...info, times, periods, leaves, counts, ends, isFreed, states, queued: numbers.column(states.length), holdsWaits };
+  return {
+    ...info,
+    times,
+    periods,
+    leaves,
+    counts,
+    ends,
+    isFreed,
+    states,
+    queued: numbers.column(states.length),
+    holdsWaits,
+  };
 }
 
 function endOf({ times, periods, samples, holdsWaits }: Track): number {
@@ -249,7 +260,9 @@ export async function loadProfile(): Promise<Profile> {
   const names = JSON.parse(new TextDecoder().decode(json)) as Names;
   const numbers = new Numbers(columns);
   const stacks = readStacks(numbers, names.nodes);
-  const tracks = names.tracks.map((info) => readTrack(numbers, info, names.events[info.event].isInterval, names.isSummed));
+  const tracks = names.tracks.map((info) =>
+    readTrack(numbers, info, names.events[info.event].isInterval, names.isSummed),
+  );
   const [leafNode, leafLine, leafInstruction] = [0, 1, 2].map(() => numbers.column(names.leaves));
   names.functions.push({ name: "[hidden]", image: "[unknown]", kind: "unknown" });
   const duration = tracks.reduce((last, track) => Math.max(last, endOf(track)), names.resident.at(-1)?.[0] ?? 1);

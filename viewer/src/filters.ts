@@ -90,7 +90,8 @@ export function commandLine(model: Model): string {
   const { profile, state } = model;
   const own = filtersOf(model).flatMap(({ flags }) => flags);
   if (!profile.comparison && profile.events.length > 1) own.unshift(["--event", model.event.name]);
-  const isReplaced = (flag: string) => /^--(event|comm|pid|tid|from|to)$/.test(flag) && own.some(([each]) => each === flag);
+  const isReplaced = (flag: string) =>
+    /^--(event|comm|pid|tid|from|to)$/.test(flag) && own.some(([each]) => each === flag);
   const all = [...profile.command.filter(([flag]) => !isReplaced(flag)), ...own];
   // A root within another only asks that the outer one be there.
   const lastRoot = own.filter(([flag]) => flag === "--root").at(-1);

@@ -42,6 +42,7 @@ Result<std::vector<SampledBinary>> find_binaries(const profile::Profile& profile
   }
   if (by_build.empty()) return fail("no CPU sample was taken in a program or a library");
   std::vector<SampledBinary> binaries;
+  binaries.reserve(by_build.size());
   for (auto& entry : by_build) binaries.push_back(std::move(entry.second));
   std::ranges::stable_sort(binaries, std::greater(), [](const SampledBinary& each) {
     return std::pair(!each.image->path.starts_with("/usr/lib") && !each.image->path.starts_with("/lib"),

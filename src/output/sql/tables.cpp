@@ -21,6 +21,16 @@ void give_number(sqlite3_context* cell, uint64_t number) {
   sqlite3_result_int64(cell, static_cast<int64_t>(std::min<uint64_t>(number, INT64_MAX)));
 }
 
+// The part of a list, sorted by stack, that has the stack of a query's condition.
+template <typename StackOf>
+std::span<const uint32_t> find_stack(std::span<const uint32_t> list, sqlite3_value* wanted,
+                                     StackOf stack_of) {
+  const sqlite3_int64 stack = sqlite3_value_int64(wanted);
+  const auto number_of = [&](uint32_t entry) { return sqlite3_int64{stack_of(entry)}; };
+  return {std::ranges::lower_bound(list, stack, {}, number_of),
+          std::ranges::upper_bound(list, stack, {}, number_of)};
+}
+
 void set_cost(sqlite3_index_info& plan, size_t rows) {
   plan.estimatedRows = static_cast<int64_t>(rows) + 1;
   plan.estimatedCost = static_cast<double>(plan.estimatedRows);
@@ -51,10 +61,9 @@ class SqlTables::SampleCursor {
     at_ = 0;
     end_ = profile_.samples.size();
     if (arguments.empty()) return;
-    const auto found = std::ranges::equal_range(
-        tables_.samples_by_stack(), sqlite3_value_int64(arguments[0]), {},
-        [this](uint32_t id) { return sqlite3_int64{stack_number(profile_.samples[id])}; });
-    at_ = static_cast<size_t>(found.begin() - tables_.samples_by_stack().begin());
+    const auto found = find_stack(tables_.samples_by_stack(), arguments[0],
+                                  [this](uint32_t id) { return stack_number(profile_.samples[id]); });
+    at_ = static_cast<size_t>(found.data() - order_);
     end_ = at_ + found.size();
   }
 
@@ -170,9 +179,7 @@ class SqlTables::FrameCursor {
 
   void start(int plan, std::span<sqlite3_value*> arguments) {
     stacks_ = tables_.used_stacks();
-    if ((plan & kByStack) != 0)
-      stacks_ = std::ranges::equal_range(stacks_, sqlite3_value_int64(arguments.front()), {},
-                                         [](uint32_t id) { return sqlite3_int64{id}; });
+    if ((plan & kByStack) != 0) stacks_ = find_stack(stacks_, arguments.front(), std::identity());
     last_depth_ = (plan & kByDepth) != 0 ? sqlite3_value_int64(arguments.back()) : INT64_MAX;
     enter_stack();
   }

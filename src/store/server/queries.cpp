@@ -17,6 +17,7 @@ std::string joined(const std::vector<std::string>& parts, std::string_view separ
 std::string and_any_of(std::string_view column, const std::vector<std::string>& patterns,
                        std::string_view suffix = "") {
   std::vector<std::string> choices;
+  choices.reserve(patterns.size());
   for (const std::string& pattern : patterns)
     choices.push_back(clickhouse::matches(column, pattern + std::string(suffix)));
   return choices.empty() ? "" : fmt::format(" AND ({})", joined(choices, " OR "));
