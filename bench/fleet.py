@@ -6,6 +6,7 @@ import os
 import statistics
 import sys
 import time
+from typing import Any
 
 import measure
 from measure import LOCUS, WORKLOADS
@@ -36,6 +37,16 @@ def time_report(what: str, url: str, samples: int, flags: list[str], target: flo
                  detail=f"the reader took {costs[0].cpu:.2f} s of CPU and {costs[0].peak_mb:.0f} MB")
 
 
+def wait_until_settled(shards: list[Any]) -> None:
+    """An hour of rows has come in minutes, so merges and the disk are still behind."""
+    quiet_seconds = 0
+    while quiet_seconds < 20:
+        os.sync()
+        time.sleep(1)
+        is_merging = any(shard.ask("SELECT count() FROM system.merges") != "0" for shard in shards)
+        quiet_seconds = 0 if is_merging else quiet_seconds + 1
+
+
 def main() -> None:
     sys.path.append(str(measure.ROOT / "tests" / "support"))
     clickhouse = importlib.import_module("clickhouse")
@@ -52,8 +63,7 @@ def main() -> None:
         entries = int(shards[0].ask("SELECT sum(length(stacks)) FROM profiles.all_samples"))
         measure.show("making and pushing a host's hour, seconds", (time.monotonic() - began) / HOSTS,
                      detail=f"{HOSTS:,} hosts, {stacks:,} distinct stacks, {entries:,} sums")
-        while any(shard.ask("SELECT count() FROM system.merges") != "0" for shard in shards):
-            time.sleep(1)
+        wait_until_settled(shards)
         size = sum(int(shard.ask("SELECT sum(bytes_on_disk) FROM system.parts WHERE active")) for shard in shards)
         measure.show("bytes on the server for a sample", size / HOSTS / SAMPLES_AN_HOUR, at_most=10)
         time_report("a report of all", url, HOSTS * SAMPLES_AN_HOUR, [], 3)
