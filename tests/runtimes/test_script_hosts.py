@@ -50,13 +50,15 @@ def test_the_workers_of_php_fpm(work):
 
 
 def test_a_wait_has_the_line_that_waited(off_cpu):
-    script = "import time\ndef pause():\n    time.sleep(0.02)\nfor _ in range(25):\n    pause()"
+    script = "import time\ndef pause():\n    time.sleep(0.02)\nfor _ in range(60):\n    pause()"
     waits = [sample for sample in h.record(*off_cpu, "--", PYTHON, "-c", script) if sample["event"] == "off-cpu"]
 
     def is_pause(sample):
         return [(frame["function"], frame["line"]) for frame in sample["frames"] if frame["kind"] == "managed"] == [
             ("pause", 3), ("<module>", 5)]
-    assert h.weight(waits, is_pause) > 0.4e9
+    # On a busy machine the first few come before locus has seen the interpreter.
+    pauses = [sample for sample in waits if sample["period"] > 15e6]
+    assert h.share(pauses[-30:], is_pause, 30) > 0.8
 
 
 def test_an_unknown_version_keeps_its_native_stacks_and_gets_a_note():

@@ -319,18 +319,26 @@ bool FrameWalker::may_have_no_frame(const Position& at, const Caller& caller, co
   return machine_.after_prologue(code_around(entry, blob).ahead(), 1) == machine_.frameless;
 }
 
-// The last resort: the nearest word on the stack that is the return address of a call to this very code.
+// The last resort: the nearest word on the stack that is the return address of a call to this very code. Many
+// routines share a blob, and scratch space may still hold the return address of a call to another, such as
+// an array copy. So the call counts whose target lies closest before the PC.
 std::optional<Caller> FrameWalker::search_for_call(Position& at, const Blob& callee) {
   constexpr uint64_t kFurthest = 256 * kWord;
+  std::optional<Caller> best;
+  uint64_t best_distance = UINT64_MAX;
   for (uint64_t slot = 0; slot < kFurthest; slot += kWord) {
     std::optional<Caller> caller = by_shape(at, {.size = slot + kWord, .return_slot = slot});
     if (!caller) break;
     if (!in_code_cache(caller) || callee.extent.contains(caller->pc)) continue;
-    if (!callee.extent.contains(call_before(caller->pc).value_or(0))) continue;
+    const uint64_t entry = call_before(caller->pc).value_or(0);
+    const uint64_t distance = entry <= at.pc ? at.pc - entry : UINT64_MAX;
+    if (!callee.extent.contains(entry) || (best && distance >= best_distance)) continue;
     if (slot != 0 && !(at.fp && is_interpreted_frame(at, *at.fp))) caller->fp = at.word(at.sp + slot - kWord);
-    return caller;
+    best = caller;
+    best_distance = distance;
+    if (!callee.name.starts_with("StubRoutines")) break;
   }
-  return std::nullopt;
+  return best;
 }
 
 std::optional<Caller> FrameWalker::by_shape(Position& at, const FrameShape& shape) const {

@@ -155,6 +155,28 @@ TEST_P(JvmWalk, FindsTheCallerAtEveryInstructionOfPrologueAndEpilogue) {
   }
 }
 
+TEST_P(JvmWalk, AStaleCallOfAnotherRoutineIsNotTakenForTheCaller) {
+  // Writes a call that ends at `end`.
+  const auto call = [&](uint64_t end, uint64_t target) {
+    const bool is_x86 = arch_.id == arch::ArchId::x86_64;
+    const auto word =
+        static_cast<uint32_t>(is_x86 ? target - end : 0x94000000 | ((target - end + 4) / 4 & 0x3ffffff));
+    if (is_x86) image_.write(end - 5, "\xe8");
+    image_.write(end - 4, {reinterpret_cast<const char*>(&word), sizeof word});
+    return end;
+  };
+  arrange(in_body_);
+  const uint64_t sp = kCallerSp - JvmImage::kFrameSize - 32;
+  slot(sp) = slot(sp + 16) = 1;
+  slot(sp + 8) = call(entry_ + 56, image_.call_stub + 32);
+  slot(sp + 24) = call(entry_ + 88, image_.call_stub + 96);
+  registers_.pc = image_.call_stub + 128;
+  registers_.set(arch_.sp, sp);
+  const Strings frames = walk();
+  ASSERT_GT(frames.size(), 1U);
+  EXPECT_EQ(Strings(frames.begin() + 1, frames.end()), under_main({"app.Work.outer:0"}));
+}
+
 TEST_P(JvmWalk, ADeoptimisedFrameKeepsItsCall) {
   arrange({JvmImage::kDeoptHandler, JvmImage::kFrameSize, true});
   slot(kCallerSp - JvmImage::kFrameSize) = entry_ + 64;
