@@ -184,12 +184,14 @@ bool HeldReads::left_at_once(uint64_t delay) {
   return delay <= kLongestRunAfterSample || (knows_kernel && delay <= 2 * shortest_delay_);
 }
 
-bool HeldReads::stood_still(const Read& read) {
+bool HeldReads::stood_still(const Read& read, bool begins_wait) {
   const auto found = switches_.find(read.sample.tid);
   if (found == switches_.end()) return false;
   const std::vector<Switch>& switches = found->second;
   const auto left = std::ranges::lower_bound(switches, read.sample.time, {}, &Switch::time);
-  if (left == switches.end() || !left->is_out || !left_at_once(left->time - read.sample.time)) return false;
+  if (left == switches.end() || !left->is_out) return false;
+  // A wait is sampled on the way off the CPU, however long the kernel takes for that.
+  if (!begins_wait && !left_at_once(left->time - read.sample.time)) return false;
   const auto back = std::find_if(left, switches.end(), [](const Switch& each) { return !each.is_out; });
   return back == switches.end() || back->time > read.ended;
 }
@@ -207,7 +209,7 @@ events::ChainView HeldReads::take(const events::Sample& sample, size_t cpu_index
   const size_t size = std::min(taken_.stack_top.size(), sample.stack.size());
   const bool is_same_stack =
       size != 0 && std::ranges::equal(Bytes(taken_.stack_top).first(size), sample.stack.first(size));
-  return is_same_stack && stood_still(taken_) ? taken_.chain.view() : late;
+  return is_same_stack && stood_still(taken_, sample.begins_wait) ? taken_.chain.view() : late;
 }
 
 }  // namespace locus::capture

@@ -51,7 +51,7 @@ class HeldReads {
   };
 
   bool left_at_once(uint64_t delay);
-  bool stood_still(const Read& read);
+  bool stood_still(const Read& read, bool begins_wait);
 
   const FollowedProcesses& followed_;
   RingSet& rings_;
