@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 import harness as h
-from interpreters import SCRIPTS
+from interpreters import SCRIPTS, read_in_time
 
 pytestmark = pytest.mark.usefixtures("work")
 PYTHON = "/usr/bin/python3"
@@ -21,8 +21,8 @@ def scripted(sample):
 def test_python_inside_another_program_without_the_gil():
     h.need(f"{PYTHON}-config")
     flags = h.run(f"{PYTHON}-config", "--includes", "--ldflags", "--embed").stdout.split()
-    found = h.record("--", h.build("languages/host.c", *flags), 0.5)
-    hot = [sample for sample in found if "spin_in_host" in h.functions(sample)]
+    found = h.record("--", h.build("languages/host.c", *flags), 1.5)
+    hot = read_in_time([sample for sample in found if "spin_in_host" in h.functions(sample)])
     chain = ["spin_in_host", "plugin", "<module>", "run_script", "main"]
     assert h.share(hot, lambda sample: [name for name in h.functions(sample) if name in chain] == chain) > 0.9
 
@@ -46,6 +46,7 @@ def test_the_workers_of_php_fpm(work):
         request = f"SCRIPT_FILENAME={work}/index.php REQUEST_METHOD=GET cgi-fcgi -bind -connect socket </dev/null"
         h.run("sh", "-c", request)
         found = h.record("-p", server.pid, "--", "sh", "-c", f"for i in $(seq 30); do {request}; done")
+    found = read_in_time(found)
     assert h.share(found, lambda sample: scripted(sample) == ["Cart::total", "{main}"], at_least=100) > 0.7
 
 

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from harness import WORKLOADS, need
+from harness import WORKLOADS, engine_in_use, need
 
 SCRIPTS = WORKLOADS / "languages"
 KINDS = {"python": ("python", "py"), "node": ("javascript", "js"), "ruby": ("ruby", "rb"), "php": ("php", "php")}
@@ -35,6 +35,15 @@ class Interpreter:
     def calls(self, sample):
         """Their names without a class, leaf first."""
         return [re.split("[#.]|::", frame["function"] or "?")[-1] for frame in self.frames(sample)]
+
+
+def read_in_time(found):
+    """Without the samples that say that their script frames were not read. How many the perf engine reads too late
+    depends on how fast the machine switches threads; bench/languages.py holds that share to its target."""
+    read = [sample for sample in found
+            if not any((frame["function"] or "").endswith(" frames not read]") for frame in sample["frames"])]
+    assert len(read) > (0.5 if engine_in_use() == "perf" else 0.9) * len(found)
+    return read
 
 
 def variants_of(program):
