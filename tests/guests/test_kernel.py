@@ -106,7 +106,10 @@ def check_module_samples(guest, found, name):
     assert len(inside) >= 0.8 * len(found) >= 80
     for sample in inside:
         frame = sample["frames"][0]
-        assert frame["kind"] == "kernel" and frame["function"] == owners[int(frame["vma"], 16)]
+        assert frame["kind"] == "kernel"
+        # What the kernel adds to a module as it loads it has no address in the file.
+        assert not frame["vma"] or frame["function"] == owners[int(frame["vma"], 16)]
+    assert share(inside, lambda sample: sample["frames"][0]["vma"]) >= 0.95
     assert share(inside, lambda sample: "hash_sendmsg" in [frame["function"] for frame in kernel_frames(sample)]
                  and {"hash_blocks", "main"} <= set(functions(sample))) >= 0.98
 
