@@ -95,6 +95,8 @@ def build_go(version, *flags):
 def test_go_stacks_cross_the_system_stack(version, flags, mode, caller):
     found = sample(build_go(version, *flags), mode)
     assert share(found, is_whole) >= 0.98
+    # The runtime's monitor thread takes over a tenth of the samples where waking up is slow.
+    found = [each for each in found if "runtime.sysmon" not in functions(each)]
     assert share(found, lambda each: is_whole(each, caller, "main.main", "runtime.main")) >= 0.9
 
 
