@@ -10,6 +10,7 @@
 #include <array>
 #include <atomic>
 #include <climits>
+#include <cstdlib>
 #include <limits>
 
 namespace locus {
@@ -121,6 +122,11 @@ Result<std::string> read_link(const std::string& path) {
   const ssize_t size = readlink(path.c_str(), target.data(), target.size());
   if (size < 0) return fail_errno("cannot read the link {}", path);
   return std::string(target.data(), static_cast<size_t>(size));
+}
+
+std::string temporary_directory() {
+  const char* chosen = std::getenv("TMPDIR");  // NOLINT(concurrency-mt-unsafe): nothing sets it
+  return chosen != nullptr ? chosen : "/tmp";
 }
 
 Result<std::vector<std::string>> list_directory(const std::string& path) {

@@ -49,6 +49,8 @@ Result<void> write_all(int fd, std::string_view data);
 void give_up_stalled_writes_when(bool (*is_stop_asked)());
 
 Result<std::string> read_link(const std::string& path);
+// TMPDIR, or else /tmp.
+std::string temporary_directory();
 // The names in a directory, without "." and "..", in no order.
 Result<std::vector<std::string>> list_directory(const std::string& path);
 

@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include <algorithm>
+#include <cctype>
 #include <initializer_list>
 
 namespace locus {
@@ -91,6 +92,12 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
 }
 
 std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+bool is_made_of(std::string_view text, std::string_view punctuation) {
+  return std::all_of(text.begin(), text.end(), [&](char each) {
+    return std::isalnum(static_cast<uint8_t>(each)) != 0 || punctuation.find(each) != std::string_view::npos;
+  });
+}
 
 std::string to_hex(Bytes bytes) {
   constexpr std::string_view kDigits = "0123456789abcdef";

@@ -35,6 +35,8 @@ std::string_view take_word(std::string_view& text);
 // The non-empty pieces between separators.
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string_view base_name(std::string_view path);
+// Of ASCII letters, digits and these characters.
+bool is_made_of(std::string_view text, std::string_view punctuation);
 std::string to_hex(Bytes bytes);
 
 // Replaces each byte that is not part of valid UTF-8 by U+FFFD.

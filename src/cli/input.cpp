@@ -196,10 +196,7 @@ void tell_of(const std::vector<query::Match>& matches) {
 Result<profile::Label> parse_label(const std::string& text) {
   const size_t equals = text.find('=');
   const std::string key = text.substr(0, equals);
-  const auto is_allowed = [](unsigned char c) {
-    return std::isalnum(c) != 0 || c == '_' || c == '.' || c == '-';
-  };
-  if (equals == std::string::npos || key.empty() || !std::all_of(key.begin(), key.end(), is_allowed)) {
+  if (equals == std::string::npos || key.empty() || !is_made_of(key, "_.-")) {
     return usage_error(
         fmt::format("--label: '{}' is not KEY=VALUE, with a key of letters, digits, '_', '.' and '-'", text));
   }

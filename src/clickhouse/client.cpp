@@ -1,5 +1,7 @@
 #include "clickhouse/client.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cctype>
 #include <set>
@@ -55,10 +57,7 @@ bool is_server_url(std::string_view text) {
   return text.starts_with(kScheme) || text.starts_with(kEncryptedScheme);
 }
 
-bool is_plain_name(std::string_view name) {
-  return !name.empty() &&
-         std::ranges::all_of(name, [](char each) { return is_word_character(each) || each == '-'; });
-}
+bool is_plain_name(std::string_view name) { return !name.empty() && is_made_of(name, "_-"); }
 
 Result<Server> parse_server(std::string_view url) {
   const bool is_encrypted = url.starts_with(kEncryptedScheme);
@@ -141,9 +140,7 @@ std::string Client::shards_named_in(const std::string& message) {
   };
   if (reply && reply->status == 200)
     std::ignore = read_rows<std::string, std::string, uint16_t>(reply->body, take);
-  std::string list;
-  for (const std::string& shard : named) list += (list.empty() ? "" : ", ") + shard;
-  return list;
+  return fmt::to_string(fmt::join(named, ", "));
 }
 
 Failure Client::failure_of(const http::Reply& reply) {

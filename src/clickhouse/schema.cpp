@@ -1,5 +1,7 @@
 #include "clickhouse/schema.h"
 
+#include <fmt/ranges.h>
+
 #include <array>
 #include <set>
 
@@ -206,10 +208,8 @@ Result<bool> drop_older_than(Client& client, Layout& layout, uint32_t horizon) {
 }
 
 std::string has_id_in(std::span<const uint64_t> ids) {
-  std::string list;
-  for (const uint64_t id : ids) list.append(list.empty() ? "" : ",").append(std::to_string(id));
   // The server parses one string several times as fast as a list of numbers.
-  return fmt::format("id IN (SELECT toUInt64(arrayJoin(splitByChar(',', '{}'))))", list);
+  return fmt::format("id IN (SELECT toUInt64(arrayJoin(splitByChar(',', '{}'))))", fmt::join(ids, ","));
 }
 
 }  // namespace locus::clickhouse

@@ -3,12 +3,14 @@
 
 #include <span>
 
+#include "base/clock.h"
 #include "clickhouse/client.h"
 
 namespace locus::clickhouse {
 
 inline constexpr uint32_t kSchemaVersion = 1;
 inline constexpr uint32_t kSecondsInMinute = 60;
+inline constexpr uint64_t kMinuteNs = kSecondsInMinute * kSecond;
 inline constexpr uint32_t kSecondsInDay = 24 * 3600;
 inline constexpr uint32_t kDaysInMonth = 32;
 // So many IDs fit into one statement, at the server's default limit.

@@ -177,10 +177,7 @@ Result<EventSpec> make_probe(std::string_view text) {
   const std::string_view rest = text.substr(text.find(':') + 1);
   if (text.starts_with("mem:")) return make_watchpoint(text, rest);
   if (!text.starts_with("kprobe:")) return make_user_probe(text, rest, text.starts_with("usdt:"));
-  const auto is_plain = [](unsigned char each) {
-    return std::isalnum(each) != 0 || each == '_' || each == '.';
-  };
-  if (rest.empty() || !std::ranges::all_of(rest, is_plain))
+  if (rest.empty() || !is_made_of(rest, "_."))
     return fail("the event '{}' should read kprobe:FUNCTION", text);
   return define_probe(text, ProbeDefinition::kOfKernel, {std::string(rest)});
 }

@@ -2,9 +2,6 @@
 
 #include <arpa/inet.h>
 
-#include <algorithm>
-#include <cctype>
-
 #include "base/text.h"
 
 namespace locus::http {
@@ -55,12 +52,6 @@ Result<Address> parse_address(std::string_view url) {
                  .has_port = host_start + host.size() < origin.size(),
                  .is_encrypted = is_encrypted,
                  .is_loopback = is_loopback_host(std::string(host))};
-}
-
-bool is_made_of(std::string_view text, std::string_view punctuation) {
-  return std::all_of(text.begin(), text.end(), [&](char each) {
-    return std::isalnum(static_cast<uint8_t>(each)) != 0 || punctuation.find(each) != std::string_view::npos;
-  });
 }
 
 }  // namespace locus::http

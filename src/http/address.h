@@ -19,7 +19,4 @@ struct Address {
 // No error quotes the text, which may hold a password.
 Result<Address> parse_address(std::string_view url);
 
-// Of letters, digits and these characters.
-bool is_made_of(std::string_view text, std::string_view punctuation);
-
 }  // namespace locus::http

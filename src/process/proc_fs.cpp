@@ -1,6 +1,7 @@
 #include "process/proc_fs.h"
 
 #include <sys/uio.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -191,5 +192,9 @@ Result<size_t> read_memory(int32_t id, RuntimeAddress address, void* buffer, siz
 std::vector<int32_t> list_processes() { return list_numbers("/proc"); }
 
 std::vector<int32_t> list_threads(int32_t pid) { return list_numbers(fmt::format("/proc/{}/task", pid)); }
+
+bool has_thread(int32_t pid, int32_t tid) {
+  return access(fmt::format("/proc/{}/task/{}", pid, tid).c_str(), F_OK) == 0;
+}
 
 }  // namespace locus::process

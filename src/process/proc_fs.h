@@ -74,5 +74,6 @@ std::optional<uint64_t> read_cpu_time(int32_t pid);
 // In rising order.
 std::vector<int32_t> list_processes();
 std::vector<int32_t> list_threads(int32_t pid);
+bool has_thread(int32_t pid, int32_t tid);
 
 }  // namespace locus::process

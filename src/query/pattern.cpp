@@ -114,12 +114,15 @@ bool matches_elided(std::string_view pattern, std::string_view text) {
   }
 }
 
+PatternSearch::PatternSearch(std::string flag, Pattern pattern)
+    : flag_(std::move(flag)), pattern_(std::move(pattern)), printed_(as_printed(pattern_.text)) {}
+
 Fit PatternSearch::fit_of(const Symbols& symbols, SymbolId id) const {
   const auto whole_if = [](bool matches) { return matches ? Fit::whole : Fit::none; };
   const auto value = [this] { return pattern_.text.substr(pattern_.text.find('=') + 1); };
   switch (pattern_.kind) {
     case Pattern::Kind::name:
-      return Spellings(symbols, id).fit(as_printed(pattern_.text));
+      return Spellings(symbols, id).fit(printed_);
     case Pattern::Kind::expression:
       return whole_if(pattern_.matches_expression(printable(symbols.standalone_label(id))));
     case Pattern::Kind::image:

@@ -34,7 +34,7 @@ enum class Fit : uint8_t { whole, without_parameters, bare, without_scope, elide
 // Looks for a pattern in profiles that come one at a time. A name finds only the functions that fit best.
 class PatternSearch {
  public:
-  PatternSearch(std::string flag, Pattern pattern) : flag_(std::move(flag)), pattern_(std::move(pattern)) {}
+  PatternSearch(std::string flag, Pattern pattern);
 
   // In ascending order.
   std::vector<SymbolId> find(const Symbols& symbols);
@@ -51,6 +51,7 @@ class PatternSearch {
 
   std::string flag_;
   Pattern pattern_;
+  std::string printed_;  // its text, as outputs would print it
   Fit fit_ = Fit::none;
   bool was_hasty_ = false;
   std::set<std::string> functions_;

@@ -4,12 +4,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/text.h"
 #include "capture/ptrace/ptrace_engine.h"
 #include "host/tracefs.h"
 #include "process/existing.h"
 #include "process/proc_fs.h"
 #include "profile/format.h"
+#include "runtime/hotspot/hotspot_runtime.h"
 
 namespace locus::record {
 namespace {
@@ -17,7 +17,7 @@ namespace {
 bool is_jvm(int32_t pid) {
   return std::ranges::any_of(
       process::read_maps(pid).value_or(std::vector<process::MapsEntry>()),
-      [](const process::MapsEntry& entry) { return base_name(entry.path).starts_with("libjvm.so"); });
+      [](const process::MapsEntry& entry) { return runtime::is_jvm_library(entry.path); });
 }
 
 }  // namespace

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { execSync } from "node:child_process";
 import { test } from "node:test";
 import { formatRange, formatShare } from "../src/format";
-import { distinctNames } from "../src/names";
+import { distinctNames, shorten } from "../src/names";
 import { findFunctions } from "../src/search";
 import { show } from "./browser";
 import { colourAt, drag, frameAt, page, pointAt, press, rowsOf, textOf } from "./page";
@@ -98,6 +98,16 @@ test("a search finds names as they are shown, and namesakes are told apart", asy
     assert.match(name, /^…_Rb_tree… (apple|pear)…::_M_erase…$/);
     assert.deepEqual([...findFunctions(functions, name).found], [1 - id, id]);
   });
+});
+
+test("short names keep what tells functions apart", () => {
+  const native = (name: string, bare?: string) => shorten({ name, bare, image: "", kind: "native" });
+  assert.equal(
+    native("std::map<int, a<b>>::operator<<(int (*)(int)) const", "std::map::operator<<"),
+    "map::operator<<",
+  );
+  assert.equal(native("<T as Trait>::f"), "<T as Trait>::f");
+  assert.equal(shorten({ name: "java.util.HashMap$Node.get", image: "", kind: "java" }), "HashMap$Node.get");
 });
 
 test("names are readable and chips apart at every width", async () => {

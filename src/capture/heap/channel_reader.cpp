@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/result.h"
 #include "capture/scheduling.h"
+#include "process/proc_fs.h"
 
 namespace locus::capture {
 namespace {
@@ -127,8 +127,7 @@ void ChannelReader::keep(const HeapRecord& record, Bytes rest) {
   stack_bytes_ += bytes.size();
   const auto walker = followed_.find(kept.head.pid);
   // A record may name any thread, and only the process's own may be read.
-  if (!walker || access(fmt::format("/proc/{}/task/{}", kept.head.pid, kept.head.tid).c_str(), F_OK) != 0)
-    return;
+  if (!walker || !process::has_thread(kept.head.pid, kept.head.tid)) return;
   kept.chain = (kept.head.flags & kHeapIsHeld) != 0
                    ? chains_.read({0, kept.head.pid, kept.head.tid}, *walker, 0)
                    : OwnedChain{{.status = kChainLate}};

@@ -58,8 +58,7 @@ bool ByteSource::copy(uint64_t position, std::span<uint8_t> out) const {
 }
 
 Result<void> ByteSource::spool() {
-  const char* directory = std::getenv("TMPDIR");  // NOLINT(concurrency-mt-unsafe): nothing sets it
-  std::string path = fmt::format("{}/locus-import-XXXXXX", directory != nullptr ? directory : "/tmp");
+  std::string path = temporary_directory() + "/locus-import-XXXXXX";
   UniqueFd copy(mkostemp(path.data(), O_CLOEXEC));
   if (!copy) return fail_errno("cannot create {} for a copy of {}", path, name_);
   unlink(path.c_str());

@@ -338,8 +338,11 @@ Result<std::vector<HotCode>> annotate_hottest(const query::Symbols& symbols,
   for (const Hot& hot : std::span(functions).first(std::min(count, functions.size()))) {
     Result<EventAnnotation> event =
         Annotator(profile, symbols, {hot.function}, options, material).run(hot.leaves);
-    if (!event) material.warn_once(event.error().message);
-    for (CodeListing& listing : event ? std::span(event->listings) : std::span<CodeListing>()) {
+    if (!event) {
+      material.warn_once(event.error().message);
+      continue;
+    }
+    for (CodeListing& listing : event->listings) {
       if (!listing.instructions.front().text.empty()) code.push_back({hot.function, std::move(listing)});
     }
   }

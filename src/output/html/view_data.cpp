@@ -139,10 +139,9 @@ class ViewEncoder {
       last_period = period;
     }
     for (const profile::Sample* sample : track.samples) put(leaf_of(*sample));
-    for (const profile::Sample* sample : profile_.is_summed_by_server()
-                                             ? std::span(track.samples)
-                                             : std::span<const profile::Sample* const>())
-      put(sample->count);
+    if (profile_.is_summed_by_server()) {
+      for (const profile::Sample* sample : track.samples) put(sample->count);
+    }
     if (has_ends(track)) encode_ends(track);
     if (!has_states(track)) return;
     for (const profile::Sample* sample : track.samples) put(state_of(*sample));

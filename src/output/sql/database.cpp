@@ -76,9 +76,7 @@ Result<void> run_sql(const profile::Profile& profile, const SqlOptions& options,
   if (options.kept_path.empty()) return run_in(":memory:", profile, options, out);
   // SQLite wants a file of its own, and the output may be a pipe.
   return write_output(options.kept_path, [&](Sink& kept) -> Result<void> {
-    const char* directory = std::getenv("TMPDIR");
-    const std::string path =
-        Draft::name_beside(fmt::format("{}/locus.db", directory != nullptr ? directory : "/tmp"));
+    const std::string path = Draft::name_beside(temporary_directory() + "/locus.db");
     LOCUS_ASSIGN(const UniqueFd file, open_file(path, O_RDWR | O_CREAT | O_EXCL, 0600));
     const Draft draft(path);
     LOCUS_TRY(run_in(path, profile, options, out));

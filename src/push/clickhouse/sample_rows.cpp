@@ -12,7 +12,8 @@
 namespace locus::push {
 namespace {
 
-constexpr uint64_t kMinuteNs = clickhouse::kSecondsInMinute * kSecond;
+using clickhouse::kMinuteNs;
+
 constexpr size_t kMostStacksInRow = 10'000;
 
 // What the rows of one recording share.

@@ -1,5 +1,6 @@
 #include "push/pyroscope/pyroscope.h"
 
+#include "base/text.h"
 #include "push/pyroscope/pieces.h"
 #include "push/pyroscope/verdict.h"
 
@@ -55,8 +56,7 @@ class Pyroscope : public Destination {
 
 Result<std::unique_ptr<Destination>> make_pyroscope(const http::Address& address, const std::string& tenant,
                                                     PieceOptions options) {
-  if (tenant.size() > kMaxTenantLength || !http::is_made_of(tenant, "!-_.*'()") || tenant == "." ||
-      tenant == "..")
+  if (tenant.size() > kMaxTenantLength || !is_made_of(tenant, "!-_.*'()") || tenant == "." || tenant == "..")
     return fail("a tenant is at most {} letters, digits and characters of !-_.*'(), and is not . or ..",
                 kMaxTenantLength);
   http::Request request{.url = fmt::format("{}{}{}", address.origin, address.path,

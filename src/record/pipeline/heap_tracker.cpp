@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "process/proc_fs.h"
 #include "profile/format.h"
 #include "record/tracking/allocators.h"
 
@@ -36,9 +37,8 @@ std::optional<events::Sample> HeapTracker::admit(const events::Sample& sample) {
   type_.clear();
   TrackedProcess* process = processes_.find(sample.pid);
   // The library's records are the program's word, and must not lead us to a stranger's thread.
-  if (process == nullptr ||
-      (!sample.is_watched_call && !process->threads.contains(sample.tid) &&
-       access(fmt::format("/proc/{}/task/{}", sample.pid, sample.tid).c_str(), F_OK) != 0))
+  if (process == nullptr || (!sample.is_watched_call && !process->threads.contains(sample.tid) &&
+                             !process::has_thread(sample.pid, sample.tid)))
     return std::nullopt;
   const bool counts_objects = process->generated && process->generated->counts_allocations();
   // A JVM's objects lie in mappings, which must not count again.

@@ -14,10 +14,10 @@
 namespace locus::store {
 namespace {
 
+using clickhouse::kMinuteNs;
 using clickhouse::kSecondsInMinute;
 using clickhouse::read_rows;
 
-constexpr uint64_t kMinuteNs = kSecondsInMinute * kSecond;
 constexpr uint64_t kQueryTimeoutNs = 600 * kSecond;
 
 Result<void> check_answerable(const Grain& grain, const query::Filter& filter) {

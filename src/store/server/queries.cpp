@@ -1,17 +1,13 @@
 #include "store/server/queries.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "base/clock.h"
 
 namespace locus::store {
 namespace {
-
-std::string joined(const std::vector<std::string>& parts, std::string_view separator) {
-  std::string text;
-  for (const std::string& part : parts) text.append(text.empty() ? "" : separator).append(part);
-  return text;
-}
 
 // To be appended to another condition; empty if there are no patterns.
 std::string and_any_of(std::string_view column, const std::vector<std::string>& patterns,
@@ -20,7 +16,7 @@ std::string and_any_of(std::string_view column, const std::vector<std::string>& 
   choices.reserve(patterns.size());
   for (const std::string& pattern : patterns)
     choices.push_back(clickhouse::matches(column, pattern + std::string(suffix)));
-  return choices.empty() ? "" : fmt::format(" AND ({})", joined(choices, " OR "));
+  return choices.empty() ? "" : fmt::format(" AND ({})", fmt::join(choices, " OR "));
 }
 
 std::string label_column(const std::string& key) {
@@ -67,8 +63,8 @@ void Queries::group_by(const Grain& grain, uint32_t first_minute) {
       names.push_back(clickhouse::literal(key));
       columns.push_back(label_column(key));
     }
-    keys = fmt::format("[{}]", joined(names, ", "));
-    values = fmt::format("[{}]", joined(columns, ", "));
+    keys = fmt::format("[{}]", fmt::join(names, ", "));
+    values = fmt::format("[{}]", fmt::join(columns, ", "));
   }
   const uint64_t step = has(Key::time) ? grain.arguments.time_step_ns / kSecond : UINT32_MAX;
   columns_ = {fmt::format("toUInt32(intDiv(toUInt32(minute) - {}, {}))", first_minute, step),
@@ -88,7 +84,7 @@ void Queries::group_by(const Grain& grain, uint32_t first_minute) {
   std::erase_if(varying, [&](const std::string& column) {
     return column == "''" || column == "emptyArrayString()" || column.starts_with("[unhex");
   });
-  group_ = fmt::format("cityHash64({})", joined(varying, ", "));
+  group_ = fmt::format("cityHash64({})", fmt::join(varying, ", "));
 }
 
 std::string Queries::groups() const {
