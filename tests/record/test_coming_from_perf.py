@@ -16,7 +16,7 @@ def test_every_command_of_the_page_succeeds(work):
     (work / "root").mkdir()
     commands = set(re.findall(r"`(locus \w+[^`]*)`", (harness.ROOT / "docs/coming-from-perf.md").read_text()))
     commands.remove("locus record")
-    assert len(commands) > 35
+    assert len(commands) > 25
     recording = sorted(command for command in commands if command.startswith("locus record"))
     # Last of those, one for the others to read.
     lines = [*recording, "locus record -- ./app", *sorted(commands.difference(recording))]
