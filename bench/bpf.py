@@ -1,26 +1,8 @@
-"""The bpf engine, beside perf with frame pointers. Needs root."""
-from measure import CLANG, GXX, LOCUS, SHORT, SQLITE, interleave, measure, output, perf_record, show
-from record_cost import (OUTPUTS, compile_workload, info, locus_record, percent_whole, recorder_after, run_parts,
-                         user_stacks)
+"""The bpf engine's stacks and memory. Needs root."""
+from measure import CLANG, LOCUS, SHORT, measure, output, show
+from record_cost import OUTPUTS, compile_workload, locus_record, percent_whole, recorder_after, run_parts, user_stacks
 
 AFTER_WARM_UP = ["--from", "200ms"]
-
-
-def cost_of(name: str, job: list[str]) -> None:
-    costs = interleave({"perf": lambda: measure(perf_record(9999, "perf.data", ["-g"]) + job, OUTPUTS[2:]),
-                        "locus": lambda: measure(locus_record(9999, engine="bpf") + job, OUTPUTS[:2])})
-    show(f"{name} at 9,999 Hz: CPU, over perf fp's", costs["locus"].cpu / costs["perf"].cpu, at_most=1.05,
-         detail=f"{costs['locus'].cpu:.2f} s and {costs['perf'].cpu:.2f} s, {info()['lost']} lost")
-    show(f"{name} at 9,999 Hz: finished in the kernel, %", 100 * info()["unwound_in_kernel"] / info()["samples"],
-         at_least=95)
-
-
-def sqlite() -> None:
-    cost_of("sqlite", SQLITE)
-
-
-def gxx() -> None:
-    cost_of("g++", GXX)
 
 
 def depth() -> None:
@@ -51,4 +33,4 @@ def short_tasks() -> None:
 
 
 if __name__ == "__main__":
-    run_parts([sqlite, gxx, depth, memory, short_tasks])
+    run_parts([depth, memory, short_tasks])

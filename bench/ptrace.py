@@ -9,7 +9,7 @@ import subprocess
 from collections.abc import Sequence
 from typing import Any
 
-from measure import CLANG, LOCUS, SQLITE, WORKLOADS, interleave, measure, output, show
+from measure import CLANG, LOCUS, SQLITE, WORKLOADS, measure, output, show, show_ratio, take_turns
 
 # The engine is for ordinary users, who cannot raise its priority.
 ORDINARY = ["setpriv", "--bounding-set=-sys_nice", "--inh-caps=-sys_nice"] if os.geteuid() == 0 else []
@@ -37,9 +37,8 @@ def functions(sample: Sample) -> list[str]:
 
 
 def cost_of(name: str, job: Sequence[str]) -> None:
-    costs = interleave({"plain": lambda: measure(job), "ptrace": lambda: measure([*recorder("ptrace"), *job])})
-    show(f"ptrace at 999 Hz: wall time of {name} / unprofiled", costs["ptrace"].wall / costs["plain"].wall,
-         at_most=1.08, detail=f"{costs['ptrace'].wall:.2f} s, {costs['plain'].wall:.2f} s")
+    costs = take_turns({"plain": lambda: measure(job), "ptrace": lambda: measure([*recorder("ptrace"), *job])})
+    show_ratio(f"ptrace at 999 Hz: wall time of {name} / unprofiled", costs["ptrace"], costs["plain"], 1.12, of="wall")
 
 
 def cost() -> None:

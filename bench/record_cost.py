@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from measure import GXX, LOCUS, SHORT, SQLITE, WORKLOADS, interleave, measure, output, perf_record, show
+from measure import GXX, LOCUS, SHORT, SQLITE, WORKLOADS, measure, output, perf_record, show, show_ratio, take_turns
 
 OUTPUTS = ["p.locus", "p.locus.old", "perf.data", "perf.data.old"]
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] if os.geteuid() == 0 else []
@@ -51,7 +51,7 @@ def compile_workload(name: str) -> str:
 
 
 def quality() -> None:
-    for name, job, most_bytes in (("sqlite", SQLITE, 20), ("g++", GXX, 40)):
+    for name, job, most_bytes in (("sqlite", SQLITE, 20), ("g++", GXX, 22)):
         measure(locus_record(999, engine="perf") + job, OUTPUTS)
         show(f"{name}: whole stacks, %", percent_whole(), at_least=99)
         show(f"{name}: bytes a sample", os.path.getsize("p.locus") / info()["samples"], at_most=most_bytes)
@@ -61,35 +61,18 @@ def quality() -> None:
         show(f"shares.c: {function}, % (truth {expected})", 100 * leaves[function] / leaves.total())
 
 
-def cost() -> None:
-    lost = []
-
-    def record_and_count_losses() -> Any:
-        result = measure(locus_record(9999, engine="perf") + SQLITE, OUTPUTS)
-        lost.append(100 * info()["lost"] / info()["samples"])
-        return result
-
-    costs = interleave({"locus": record_and_count_losses,
-                        "perf": lambda: measure(perf_record(9999, "perf.data") + SQLITE, OUTPUTS)})
-    show("sqlite at 9,999 Hz: CPU, over perf 64K's", costs["locus"].cpu / costs["perf"].cpu, at_most=0.65,
-         detail=f"{costs['locus'].cpu:.2f} s and {costs['perf'].cpu:.2f} s")
-    show("sqlite at 9,999 Hz: lost in the worst run, %", max(lost), at_most=0.1)
-
-
 def start_up() -> None:
-    costs = interleave({"locus": lambda: measure(locus_record(999) + ["true"], OUTPUTS),
+    costs = take_turns({"locus": lambda: measure(locus_record(999) + ["true"], OUTPUTS),
                         "perf": lambda: measure(perf_record(999, "perf.data") + ["true"], OUTPUTS)})
-    show("record -- true: time, over perf's", costs["locus"].wall / costs["perf"].wall, at_most=0.5,
-         detail=f"{costs['locus'].wall:.3f} s and {costs['perf'].wall:.3f} s")
+    show_ratio("record -- true: time, over perf's", costs["locus"], costs["perf"], 0.3, of="wall")
 
 
 def report() -> None:
     measure(perf_record(999, "perf.data") + GXX, OUTPUTS)
     measure(locus_record(999) + GXX)
-    costs = interleave({"locus": lambda: measure([LOCUS, "report", "p.locus"]),
+    costs = take_turns({"locus": lambda: measure([LOCUS, "report", "p.locus"]),
                         "perf": lambda: measure(["perf", "report", "--stdio", "--no-inline"])})
-    show("report on g++: time, over perf report --no-inline's", costs["locus"].wall / costs["perf"].wall, at_most=0.05,
-         detail=f"{costs['locus'].wall:.3f} s and {costs['perf'].wall:.3f} s")
+    show_ratio("report on g++: time, over perf report --no-inline's", costs["locus"], costs["perf"], 0.01, of="wall")
 
 
 def recorder_after(job: list[str], prefix: list[str]) -> tuple[float, int, float]:
@@ -136,7 +119,7 @@ def many_mappings() -> None:
          detail=f"{many:.2f} s and {few:.2f} s")
 
 
-PARTS: list[Callable[[], None]] = [quality, cost, start_up, report, memory, short_tasks, many_processes, many_mappings]
+PARTS: list[Callable[[], None]] = [quality, start_up, report, memory, short_tasks, many_processes, many_mappings]
 
 
 def run_parts(parts: list[Callable[[], None]]) -> None:

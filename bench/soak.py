@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator
 
 from java import write_sources
-from measure import CLANG, GXX, LOCUS, SHORT, WORKLOADS, output, show
+from measure import CLANG, GXX, LOCUS, PYTHON_JOB, SHORT, TSC, WORKLOADS, output, show
 
 MINUTES = float(os.environ.get("LOCUS_SOAK_MINUTES", "20"))
 READINGS_A_MINUTE = 12
@@ -27,9 +27,9 @@ class Reading:
 
 @contextlib.contextmanager
 def busy_cgroup() -> Iterator[pathlib.Path]:
-    """Compilers in one loop, JVMs in another, and about a hundred short processes a second in a third."""
+    """Compilers, Python and Node in one loop, JVMs in another, and a hundred short processes a second in a third."""
     output(["javac", "-d", ".", *map(str, WORKLOADS.glob("*.java"))])
-    loops = [f"{shlex.join(GXX)}; {shlex.join(CLANG)} -w; {SHORT[2]}",
+    loops = [f"{shlex.join(GXX)}; {shlex.join(CLANG)} -w; {SHORT[2]}; {shlex.join(PYTHON_JOB)}; {shlex.join(TSC)}",
              f"javac -d . {shlex.join(write_sources())}; java Words 2000; java Hot 20; java Churn 5 50",
              "for i in $(seq 10); do ls / >/dev/null; done; sleep 0.1"]
     cgroup = pathlib.Path(output(["findmnt", "-n", "-t", "cgroup2", "-o", "TARGET"]).split()[0], f"soak-{os.getpid()}")
@@ -67,7 +67,7 @@ def main() -> None:
     # The first quarter is the warm-up. "Level" compares the last quarter with the second.
     quarter = len(readings) // 4
     early, late = readings[quarter:2 * quarter], readings[-quarter:]
-    show("soak: resident memory at its highest, MB", max(each.megabytes for each in readings), at_most=200)
+    show("soak: resident memory at its highest, MB", max(each.megabytes for each in readings), at_most=64)
     for what in ("megabytes", "descriptors"):
         first, last = (statistics.median(getattr(each, what) for each in span) for span in (early, late))
         show(f"soak: {what}, last quarter over second", last / first, at_most=1.1, detail=f"{last:.0f} and {first:.0f}")
@@ -76,7 +76,7 @@ def main() -> None:
          detail=f"{info['samples']} samples, {info['stacks']['complete']} whole, {info['engine']} engine")
     own = readings[-1].own_seconds - early[0].own_seconds
     watched = readings[-1].watched_seconds - early[0].watched_seconds
-    show("soak: the recorder's CPU after warm-up, % of the cgroup's", 100 * own / watched, at_most=0.5,
+    show("soak: the recorder's CPU after warm-up, % of the cgroup's", 100 * own / watched, at_most=0.2,
          detail=f"{own:.2f} s and {watched:.0f} s")
 
 

@@ -53,6 +53,8 @@ struct Sample : Origin {
   const arch::Registers* registers = nullptr;
   Bytes stack;
   bool stack_is_cut_early = false;  // less could be read than was asked for
+  // The engine has walked the stack to its end, and left zeros for the words that it did not need.
+  bool stack_is_excerpt = false;
   // Beside the copy: the PC, and the return addresses that the frame pointer leads to on any stack.
   std::span<const uint64_t> frame_pointer_chain;
   // Or as addresses that the kernel or the CPU collected, leaf first.

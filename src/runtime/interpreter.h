@@ -56,6 +56,8 @@ class ScriptReader {
   virtual void read(const events::Sample& sample, ScriptStack& stack) = 0;
   // The language's name for the thread of that sample, or "".
   virtual std::string_view thread_name(const events::Sample& /*sample*/) { return {}; }
+  // As Runtime::frame_recipe(), for an interpreter that has no walker.
+  virtual const FrameRecipe* frame_recipe() { return nullptr; }
   // True if that sample had functions that were new, and so may have others that do not live long.
   virtual bool is_meeting_new_code() const { return false; }
 };

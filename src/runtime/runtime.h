@@ -11,6 +11,7 @@
 
 #include "base/reach.h"
 #include "events/events.h"
+#include "events/frame_recipe.h"
 #include "profile/model.h"
 #include "unwind/walker.h"
 
@@ -78,6 +79,8 @@ class Runtime {
   virtual void begin_sample(const events::Sample& sample) = 0;
   // Leaves a frame of generated code. It sets the frame's tag if it knows the code, even if it declines.
   virtual unwind::Step step(unwind::Cursor& cursor, unwind::Frame& frame) = 0;
+  // How an engine can leave its frames. Null if it cannot, or not yet.
+  virtual const FrameRecipe* frame_recipe() { return nullptr; }
   // Only sets the tag: for frames of a chain that someone else walked.
   virtual void identify(unwind::Frame& frame) = 0;
   // Asked once for each address and tag, right after the walk that met it. A frame goes to the

@@ -12,7 +12,8 @@ find_path(LOCUS_BPF_INCLUDE bpf/bpf_helpers.h REQUIRED)
 locus_dependency(bpf bpf elf z zstd)
 locus_module(bpf USES perf LINKS deps::bpf)
 
-file(GLOB walkers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/runtime/*/chain.h)
+file(GLOB walkers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/runtime/*/chain.h
+     ${PROJECT_SOURCE_DIR}/src/runtime/*/*.bpf.h *.bpf.h)
 # -g gives the BTF that libbpf needs.
 add_custom_command(
   OUTPUT walk_object.c
@@ -21,6 +22,7 @@ add_custom_command(
           -c ${CMAKE_CURRENT_SOURCE_DIR}/walk.bpf.c -o walk.bpf.o
   COMMAND ${CMAKE_COMMAND} -DINPUT=walk.bpf.o -DOUTPUT=walk_object.c -DNAME=locus_bpf_object
           -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
-  DEPENDS walk.bpf.c chain.bpf.h waits.bpf.h sleepers.bpf.h tables.h ${PROJECT_SOURCE_DIR}/src/events/chain.h ${walkers}
+  DEPENDS walk.bpf.c tables.h ${PROJECT_SOURCE_DIR}/src/events/chain.h ${PROJECT_SOURCE_DIR}/src/events/frame_recipe.h
+          ${walkers}
   VERBATIM)
 target_sources(locus_bpf PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/walk_object.c)

@@ -9,7 +9,9 @@
 #include <unistd.h>
 
 #include "capture/bpf/rule_store.h"
+#include "capture/bpf/saved_registers.h"
 #include "capture/bpf/sleepers.h"
+#include "capture/bpf/stack_excerpts.h"
 #include "capture/perf/perf_engine.h"
 #include "host/machine.h"
 #include "host/permissions.h"
@@ -57,7 +59,7 @@ class BpfWalker final : public KernelWalker {
  public:
   explicit BpfWalker(bool is_family) : is_family_(is_family) {}
   ~BpfWalker() override {
-    if (tables_ != nullptr) munmap(tables_, sizeof(KernelTables));
+    if (tables_ != nullptr) munmap(tables_, tables_size_);
     for (bpf_link* link : links_) bpf_link__destroy(link);
     bpf_object__close(object_);
   }
@@ -72,6 +74,9 @@ class BpfWalker final : public KernelWalker {
     LOCUS_ASSIGN(KernelSettings settings, settings_for(kernel_));
     settings.scratch_slots = sampling.wall ? kScratchSlots : 1;
     settings.can_filter = can_filter;
+    // Sparse samples get rules only for stacks that are deeper than a copy.
+    settings.row_slots = sampling.is_sparse() ? kRowSlots / 8 : kRowSlots;
+    tables_size_ = offsetof(KernelTables, rows) + size_t{settings.row_slots} * sizeof(bpf_u32);
     if (access("/sys/kernel/btf/vmlinux", R_OK) != 0) {
       return fail(
           "the bpf engine needs /sys/kernel/btf/vmlinux\n"
@@ -83,6 +88,7 @@ class BpfWalker final : public KernelWalker {
     const int cpus = libbpf_num_possible_cpus();
     if (object_ == nullptr || cpus <= 0 ||
         bpf_map__set_initial_value(map(".rodata"), &settings, sizeof settings) != 0 ||
+        bpf_map__set_value_size(map("tables"), static_cast<uint32_t>(tables_size_)) != 0 ||
         bpf_map__set_max_entries(map("walks"), static_cast<uint32_t>(cpus) * settings.scratch_slots) != 0 ||
         bpf_map__set_max_entries(map("chains"), static_cast<uint32_t>(cpus) * settings.scratch_slots) != 0 ||
         !choose_programs(can_filter, sampling) || bpf_object__load(object_) != 0) {
@@ -91,11 +97,11 @@ class BpfWalker final : public KernelWalker {
           "\nIt needs Linux 6.1 or later, and no seccomp or lockdown rule against bpf(). Use --engine perf";
       return failure;
     }
-    void* shared = mmap(nullptr, sizeof(KernelTables), PROT_READ | PROT_WRITE, MAP_SHARED,
-                        bpf_map__fd(map("tables")), 0);
+    void* shared =
+        mmap(nullptr, tables_size_, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map("tables")), 0);
     if (shared == MAP_FAILED) return fail_errno("cannot map the bpf engine's tables");
     tables_ = static_cast<KernelTables*>(shared);
-    rules_ = std::make_unique<RuleStore>(*tables_, *kernel_);
+    rules_ = std::make_unique<RuleStore>(*tables_, *kernel_, settings.row_slots);
     return sampling.wall ? attach_to_scheduler() : Result<void>();
   }
 
@@ -129,32 +135,41 @@ class BpfWalker final : public KernelWalker {
 
   void keep_only_waiters() override { tables_->filter = kKeepWaiters; }
 
-  std::optional<Stack> read_stack(Bytes sent) override {
+  std::optional<Overflow> read_stack(Bytes sent, events::Sample& sample) override {
     ByteReader reader(sent);
-    Stack stack{.event_id = reader.u64(), .period = reader.u64()};
+    const Overflow overflow{.event_id = reader.u64(), .period = reader.u64()};
     const uint64_t words = std::min<uint64_t>(reader.u64(), kMostKernelFrames);
-    const bool has_sps = reader.u64() == 2;
-    frames_.resize(static_cast<size_t>(has_sps ? words / 2 : words));
+    const uint64_t words_in_frame = reader.u64();
+    if (words == 0 || reader.remaining() < words * sizeof(uint64_t)) return std::nullopt;
+    if (words_in_frame == 0) {
+      const auto excerpt = reader.read<KernelExcerpt>();
+      sample.arch = read_saved_registers(*kernel_, excerpt.registers, registers_);
+      sample.registers = &registers_;
+      sample.stack = excerpts_.assemble(excerpt, sample.cpu);
+      sample.stack_is_excerpt = true;
+      return overflow;
+    }
+    frames_.resize(static_cast<size_t>(words / words_in_frame));
     sps_.clear();
     for (uint64_t& frame : frames_) {
       frame = reader.u64();
-      if (has_sps) sps_.push_back(reader.u64());
+      if (words_in_frame == 2) sps_.push_back(reader.u64());
     }
-    stack.frames = frames_;
-    stack.sps = sps_;
-    return reader.ok() ? std::optional(stack) : std::nullopt;
+    sample.user_chain = frames_;
+    sample.user_sps = sps_;
+    sample.chain_is_complete = true;
+    return overflow;
+  }
+
+  bool take_part_of_stack(Bytes sent, const events::Sample& sample) override {
+    return excerpts_.take_words(sent, sample.cpu);
   }
 
   bool read_wait(Bytes sent, events::Sample& sample) override {
     ByteReader reader(sent);
     const auto note = reader.read<KernelWaitNote>();
     if (!reader.ok() || (note.tag != kWaitTag && note.tag != kWakerTag)) return false;
-    if (const auto stack = read_stack(reader.rest()); stack && !stack->frames.empty()) {
-      sample.user_chain = stack->frames;
-      sample.user_sps = stack->sps;
-      sample.chain_is_complete = true;
-      sample.call_arguments = {note.arguments[0], note.arguments[1]};
-    }
+    if (read_stack(reader.rest(), sample)) sample.call_arguments = {note.arguments[0], note.arguments[1]};
     sample.woken_tid = static_cast<int32_t>(note.woken_tid);
     sample.is_outsider = (note.flags & kWakerIsOutside) != 0;
     if (note.tag == kWakerTag) return true;
@@ -241,9 +256,12 @@ class BpfWalker final : public KernelWalker {
   const arch::Arch* kernel_ = nullptr;
   std::vector<bpf_link*> links_;
   KernelTables* tables_ = nullptr;
+  size_t tables_size_ = 0;
   std::unique_ptr<RuleStore> rules_;
   std::vector<uint64_t> frames_;
   std::vector<uint64_t> sps_;
+  StackExcerpts excerpts_;
+  arch::Registers registers_{};
 };
 
 }  // namespace

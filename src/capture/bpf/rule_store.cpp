@@ -3,6 +3,7 @@
 #include <elf.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -134,23 +135,54 @@ bool RuleStore::load_chunk_in_time(uint64_t chunk, Vma start, unwind::UnwindTabl
   return true;
 }
 
-RuntimeAddress RuleStore::missed_address(int32_t pid) const { return RuntimeAddress(slot_of(pid).missed); }
+void RuleStore::offer_generated(int32_t pid, const FrameRecipe& recipe) {
+  if (recipe.walker == kNoFrames) return withdraw(pid, {}, RuntimeAddress(UINT64_MAX));
+  FrameRecipe& stored = add_process(pid).generated;
+  if (std::memcmp(&stored, &recipe, sizeof recipe) == 0) return;
+  advance_epoch(tables_);
+  stored = recipe;
+  advance_epoch(tables_);
+}
+
+RuntimeAddress RuleStore::missed_address(int32_t pid) const {
+  const KernelProcess* process = find_process(pid);
+  return RuntimeAddress(process != nullptr ? process->missed : 0);
+}
 
 void RuleStore::withdraw(int32_t pid, RuntimeAddress start, RuntimeAddress end) {
-  KernelProcess& process = slot_of(pid);
+  KernelProcess* process = find_process(pid);
   const auto overlaps = [&](const KernelMapping& each) {
     return each.start < end.value && start.value < each.end;
   };
-  if (process.pid == static_cast<uint32_t>(pid) &&
-      std::any_of(process.mappings, process.mappings + process.mapping_count, overlaps)) {
-    clear(process);
-  }
+  if (process != nullptr &&
+      (end - start == UINT64_MAX ||
+       std::any_of(process->mappings, process->mappings + process->mapping_count, overlaps)))
+    clear(*process);
+}
+
+KernelProcess* RuleStore::find_process(int32_t pid) const {
+  const auto key = static_cast<uint32_t>(pid);
+  const std::span bucket(tables_.pids.in_slot + first_slot_of(key), kSlotsInBucket);
+  const auto found = std::ranges::find(bucket, key);
+  return found == bucket.end() ? nullptr : &tables_.processes[&*found - tables_.pids.in_slot];
+}
+
+KernelProcess& RuleStore::add_process(int32_t pid) {
+  if (KernelProcess* known = find_process(pid)) return *known;
+  const auto key = static_cast<uint32_t>(pid);
+  const std::span bucket(tables_.pids.in_slot + first_slot_of(key), kSlotsInBucket);
+  auto slot = std::ranges::find(bucket, 0U);
+  if (slot == bucket.end()) slot = bucket.begin() + evicted_processes_++ % kSlotsInBucket;
+  KernelProcess& process = tables_.processes[&*slot - tables_.pids.in_slot];
+  if (*slot != 0) clear(process);
+  publish(*slot, key);
+  return process;
 }
 
 const KernelMapping* RuleStore::find_mapping(int32_t pid, RuntimeAddress address) const {
-  const KernelProcess& process = slot_of(pid);
-  if (process.pid != static_cast<uint32_t>(pid)) return nullptr;
-  for (const KernelMapping& mapping : std::span(process.mappings, process.mapping_count)) {
+  const KernelProcess* process = find_process(pid);
+  if (process == nullptr) return nullptr;
+  for (const KernelMapping& mapping : std::span(process->mappings, process->mapping_count)) {
     if (address.value >= mapping.start && address.value < mapping.end) return &mapping;
   }
   return nullptr;
@@ -160,10 +192,12 @@ const KernelMapping* RuleStore::add_mapping(const OfferedCode& offered, RuntimeA
   const unwind::Code& code = offered.code;
   const std::optional<Placed> placed = place(offered.file, Vma(address.value - code.bias));
   if (!placed) return nullptr;
-  KernelProcess& process = slot_of(offered.pid);
-  const auto pid = static_cast<uint32_t>(offered.pid);
-  if (process.mapping_count == kMappingSlots || (process.mapping_count > 0 && process.pid != pid))
-    clear(process);
+  KernelProcess& process = add_process(offered.pid);
+  if (process.mapping_count == kMappingSlots) {
+    advance_epoch(tables_);
+    process.mapping_count = 0;
+    advance_epoch(tables_);
+  }
 
   KernelMapping& mapping = process.mappings[process.mapping_count];
   mapping = {code.start.value,
@@ -171,7 +205,6 @@ const KernelMapping* RuleStore::add_mapping(const OfferedCode& offered, RuntimeA
              placed->first_chunk * kChunkSize - placed->start.value - code.bias,
              placed->id_vma.value + code.bias,
              {placed->id[0], placed->id[1]}};
-  process.pid = pid;
   publish(process.mapping_count, process.mapping_count + 1);
   // The program cannot take a page fault, and a forked child has yet to touch that page.
   char byte = 0;
@@ -245,7 +278,9 @@ uint32_t RuleStore::rule_index(const unwind::Row& row) {
 
 void RuleStore::clear(KernelProcess& process) {
   advance_epoch(tables_);
+  tables_.pids.in_slot[&process - tables_.processes] = 0;
   process.mapping_count = 0;
+  process.generated = {};
   advance_epoch(tables_);
 }
 

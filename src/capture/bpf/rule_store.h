@@ -16,9 +16,10 @@ class RuleStore final : public RuleSink {
 
   void offer(const OfferedCode& offered, RuntimeAddress address, uint64_t time) override;
   void offer_deep(const OfferedCode& offered, RuntimeAddress address) override;
+  void offer_generated(int32_t pid, const FrameRecipe& recipe) override;
   bool load_ahead(const elf::ElfFile& file, unwind::UnwindTable& table, Vma vma) override;
   RuntimeAddress missed_address(int32_t pid) const override;
-  // Something else has been mapped there.
+  // Something else has been mapped there. All addresses stand for a process that has ended or been replaced.
   void withdraw(int32_t pid, RuntimeAddress start, RuntimeAddress end);
 
  private:
@@ -31,9 +32,9 @@ class RuleStore final : public RuleSink {
     std::array<bpf_u64, 2> id{};
   };
 
-  KernelProcess& slot_of(int32_t pid) const {
-    return tables_.processes[static_cast<uint32_t>(pid) % kProcessSlots];
-  }
+  // Null if it has no slot.
+  KernelProcess* find_process(int32_t pid) const;
+  KernelProcess& add_process(int32_t pid);
   const KernelMapping* find_mapping(int32_t pid, RuntimeAddress address) const;
   const KernelMapping* add_mapping(const OfferedCode& offered, RuntimeAddress address);
   std::optional<Placed> place(const elf::ElfFile& file, Vma vma);
@@ -51,6 +52,7 @@ class RuleStore final : public RuleSink {
   absl::flat_hash_map<std::tuple<std::string, uint64_t, uint64_t>, std::optional<Placed>> placed_;
   absl::flat_hash_map<std::tuple<int32_t, int16_t, int16_t, uint32_t, int32_t>, uint32_t> rule_indexes_;
   absl::flat_hash_set<uint64_t> chunks_with_gaps_;  // those whose rows also cover code that has no tables
+  uint32_t evicted_processes_ = 0;
   uint32_t chunks_used_ = 0;
   uint32_t rows_used_ = 0;
   bool is_full_ = false;

@@ -31,7 +31,7 @@ class RuleStoreTest : public ::testing::Test {
   uint64_t position(RuntimeAddress address) const {
     return address.value + process().mappings[0].to_position;
   }
-  const KernelProcess& process() const { return tables->processes[kPid % kProcessSlots]; }
+  const KernelProcess& process() const { return tables->processes[first_slot_of(kPid)]; }
   bool is_loaded(RuntimeAddress address) const {
     return process().mapping_count > 0 && tables->chunks[position(address) >> kChunkBits] != 0;
   }
@@ -80,6 +80,18 @@ TEST_F(RuleStoreTest, WhenFullItLoadsNothingAndEvictsOnlyNowAndThen) {
   offer(store, code.start, 100 * kSecond);
   EXPECT_EQ(tables->generation, 2U);
   EXPECT_EQ(tables->epoch % 2, 0U);
+}
+
+TEST_F(RuleStoreTest, ProcessesWhosePidsCollideKeepTheirOwnSlots) {
+  RuleStore store(*tables, arch::native());
+  std::vector<int32_t> pids;
+  for (int32_t pid = kPid; pids.size() < kSlotsInBucket; --pid) {
+    if (first_slot_of(pid) == first_slot_of(kPid)) pids.push_back(pid);
+  }
+  for (const int32_t pid : pids) store.offer({pid, code, *file}, code.start, 0);
+  for (const int32_t pid : pids) EXPECT_EQ(std::ranges::count(tables->pids.in_slot, pid), 1);
+  store.withdraw(pids[3], {}, RuntimeAddress(UINT64_MAX));
+  EXPECT_EQ(std::ranges::count(tables->pids.in_slot, 0U), kProcessSlots - kSlotsInBucket + 1);
 }
 
 TEST_F(RuleStoreTest, ANewMappingWithdrawsWhatItCovers) {

@@ -5,6 +5,8 @@
 // Everything is only ever added, but for resets, which `epoch` guards like a sequence lock.
 #pragma once
 
+#include "events/frame_recipe.h"
+
 typedef unsigned char bpf_u8;
 typedef unsigned int bpf_u32;
 typedef unsigned long long bpf_u64;
@@ -18,12 +20,17 @@ enum {
   kRowSlots = 1 << 22,
   kCacheSlots = 1 << 15,
   kProcessSlots = 1 << 9,
+  kSlotsInBucket = 8,
   kMappingSlots = 32,
 
   kMostFollowed = 2048,  // processes with a runtime's chain
   kMostKernelFrames = 4096,
   // For walks in a PMU interrupt. If those take long, the kernel lowers the whole machine's sample rate.
   kMostFramesInPmuInterrupt = 256,
+
+  kMostKeptWords = 2048,  // in one record
+  kWindowWords = 128,
+  kLargestWalkedStack = 16 << 20,  // with generated code
 
   kMostRegisters = 34,
   kMostSleeperFrames = 32,
@@ -55,13 +62,21 @@ struct KernelMapping {
   bpf_u64 id[2];
 };
 
-// At the index of its PID, modulo the table's size.
 struct KernelProcess {
-  bpf_u32 pid;
-  bpf_u32 mapping_count;
+  bpf_u64 mapping_count;
   bpf_u64 missed;  // the address at which the program last gave up
   struct KernelMapping mappings[kMappingSlots];
+  struct FrameRecipe generated;
 };
+
+struct KernelPids {
+  bpf_u32 in_slot[kProcessSlots];  // 0 if it is free
+};
+
+// A process is in one of the kSlotsInBucket slots from this one on.
+static inline bpf_u32 first_slot_of(bpf_u32 pid) {
+  return (pid * 2654435761U >> 16) % (kProcessSlots / kSlotsInBucket) * kSlotsInBucket;
+}
 
 // For the threads whose waits began in this range of time.
 struct KernelSleeperQuery {
@@ -91,11 +106,12 @@ struct KernelTables {
   bpf_u64 filter;
   bpf_u64 is_timing_waits;
   struct KernelSleeperQuery sleeper_query;
+  struct KernelPids pids;
   struct KernelProcess processes[kProcessSlots];
   bpf_u64 chunks[kChunkSlots];  // first row << 32 | rows; 0 if not loaded
   bpf_u64 cache[kCacheSlots];   // the program's own: (generation, position) << kRuleBits | rule
   struct KernelRule rules[kRuleSlots];
-  bpf_u32 rows[kRowSlots];  // offset in the chunk << kRuleBits | rule
+  bpf_u32 rows[kRowSlots];  // offset in the chunk << kRuleBits | rule; the map ends after `row_slots`
 };
 
 // Set before the program is loaded.
@@ -112,10 +128,11 @@ struct KernelSettings {
   bpf_u32 pid_namespace;  // the inode of the recorder's, or 0 for the first
   bpf_u32 can_filter;
   bpf_u32 scratch_slots;
+  bpf_u32 row_slots;  // a power of two
 };
 
 // No event has these IDs.
-enum { kWaitTag = -1, kWakerTag = -2 };
+enum { kWaitTag = -1, kWakerTag = -2, kKeptWordsTag = -3 };
 enum { kWaitIsPreemption = 1, kWaitIsFirst = 2, kWakerIsOutside = 4 };
 
 // What the program sends for a wait that has ended, or for a wake-up. A KernelStack follows, unless the stack
@@ -131,11 +148,39 @@ struct KernelWaitNote {
   bpf_u64 arguments[2];
 };
 
+struct KeptWord {
+  bpf_u32 index;  // from the sample's SP
+  bpf_u32 low;
+  bpf_u32 high;
+};
+
+// The words that a walk through generated code has read, or some of them. They go ahead of its KernelExcerpt.
+struct KernelKeptWords {
+  long long tag;
+  bpf_u64 slot;   // of the program's scratch space
+  bpf_u64 first;  // how many have been sent before
+  bpf_u64 count;
+  struct KeptWord words[kMostKeptWords];
+};
+
+struct KernelExcerpt {
+  bpf_u64 registers[kMostRegisters];
+  bpf_u64 slot;
+  bpf_u64 kept_count;
+  bpf_u64 size;  // of the stack, up to its outermost frame
+  // All words from the SP of the top frame of generated code, which may be half built.
+  bpf_u64 window_offset;
+  bpf_u64 window[kWindowWords];
+};
+
 // What the program sends for a stack that it has finished. Only the frames in use are sent.
 struct KernelStack {
   bpf_u64 event_id;
   bpf_u64 period;
   bpf_u64 word_count;
-  bpf_u64 words_in_frame;  // its PC; and beside a runtime's chain, its SP
-  bpf_u64 words[kMostKernelFrames];
+  bpf_u64 words_in_frame;  // its PC; and beside a runtime's chain, its SP. 0 for an excerpt
+  union {
+    bpf_u64 words[kMostKernelFrames];
+    struct KernelExcerpt excerpt;
+  };
 };

@@ -1,6 +1,6 @@
 // Runs in the kernel for each sample, and unwinds the user stack by compact rules. If it reaches the
-// outermost frame it sends the addresses and returns 0. In every other case it returns 1, and the kernel
-// writes the ordinary sample with its copy of the stack.
+// outermost frame it sends the addresses, or through generated code an excerpt, and returns 0. In every other
+// case it returns 1, and the kernel writes the ordinary sample with its copy of the stack.
 //
 // For a launched command it also drops the samples of all other tasks, which lets events cover whole CPUs.
 //
@@ -77,6 +77,15 @@ enum { kBlockWords = 128, kBlockSize = kBlockWords * 8 };
 enum { kSendNothingMore = 0, kCopyTheStack = 1 };
 enum { kSampleSlot, kResumeSlot, kWakerSlot };
 enum { kGoOn = 0, kStop = 1 };
+enum { kBlobSlots = 4096, kMostWordsInFrame = 16 };
+
+// The frame of HotSpot's code at an address.
+struct KnownBlob {
+  __u64 pc;
+  __u32 stamp;
+  __u16 words;
+  __u16 extra_slot;  // plus one
+};
 
 // Of one CPU and one program. The kernel never runs a program within itself.
 struct Walk {
@@ -96,6 +105,20 @@ struct Walk {
   __u64 count;
   __u64 block_address;
   __u64 block[kBlockWords];
+  __u64 word;  // the last that was read
+  __u64 is_leaf;
+
+  // For a process with generated code.
+  __u64 keeps_words;
+  __u64 first_sp;
+  __u64 window_address;  // 0 until there is a frame of such code
+  __u64 is_top_frame;    // its callee, if any, is native
+  __u64 span;
+  __u32 stamp;
+  struct KnownBlob blob;
+  struct KnownBlob blobs[kBlobSlots];
+  struct KernelKeptWords kept;
+
   __u64 paid_until;  // see waits.bpf.h
   struct KernelWaitNote note;
   struct KernelStack stack;
@@ -136,9 +159,15 @@ struct Context {
   struct KernelTables* tables;
   struct KernelProcess* process;
   struct Walk* walk;
+  void* sample;
   __u64 sought;  // an address or a row, for the loop in hand
 };
 
+// The verifier checks a global function once, and any other at each call. It takes their pointers for
+// nullable.
+#ifndef __noinline
+#define __noinline __attribute__((noinline))
+#endif
 #define FRESH(place) (*(volatile typeof(place)*)&(place))
 
 // Keeps the compiler from dropping a mask that it knows to be needless and the verifier does not.
@@ -196,7 +225,8 @@ static long halve(__u32 step, struct Context* context) {
   struct Walk* walk = context->walk;
   const __u64 half = walk->count / 2;
   if (half == 0) return kStop;
-  if (context->tables->rows[below(walk->low + half, kRowSlots)] <= context->sought) walk->low += half;
+  if (context->tables->rows[below(walk->low + half, settings.row_slots)] <= context->sought)
+    walk->low += half;
   walk->count -= half;
   return kGoOn;
 }
@@ -215,62 +245,88 @@ static __always_inline __u64 rule_at(struct Context* context, __u64 position) {
   context->walk->count = (__u32)chunk;
   context->sought = (__u32)(position << kRuleBits | (kRuleSlots - 1));
   bpf_loop(kChunkBits + 1, halve, context, 0);
-  const __u64 rule = shared->rows[below(context->walk->low, kRowSlots)] & (kRuleSlots - 1);
+  const __u64 rule = shared->rows[below(context->walk->low, settings.row_slots)] & (kRuleSlots - 1);
   FRESH(*cached) = key | rule;
   return rule;
 }
 
-// A read costs much the same whatever its size, so the stack is read a block at a time.
-static __always_inline int read_word(struct Walk* walk, __u64* value, __u64 address) {
+// Sets `walk->word`. A read costs much the same whatever its size, so the stack is read a block at a time.
+__noinline int read_word(struct Walk* walk, __u64 address) {
   const __u64 block_address = address & ~(__u64)(kBlockSize - 1);
-  if (address % 8 != 0) return 0;
+  if (walk == 0 || address % 8 != 0) return 0;
   if (block_address != walk->block_address) {
+    walk->block_address = ~0ULL;
     if (bpf_probe_read_user(walk->block, kBlockSize, (const void*)block_address) != 0) return 0;
     walk->block_address = block_address;
   }
-  *value = walk->block[below(address / 8, kBlockWords)];
+  const __u64 word = walk->word = walk->block[below(address / 8, kBlockWords)];
+  if (walk->keeps_words && address - walk->first_sp < kLargestWalkedStack) {
+    walk->kept.words[below(walk->kept.count++, kMostKeptWords)] =
+        (struct KeptWord){(address - walk->first_sp) / 8, word, word >> 32};
+  }
   return 1;
 }
 
+static __always_inline int load_frame_pointer(struct Walk* walk) {
+  if (walk->fp_address == 0) return 1;
+  if (!read_word(walk, walk->fp_address)) return 0;
+  walk->fp = walk->word;
+  walk->fp_address = 0;
+  return 1;
+}
+
+#include "capture/bpf/generated.bpf.h"
+
 // Makes the same checks as the walker in user space, and leaves the reason for a failure to it.
-static __always_inline long leave_frame(struct Walk* walk, const struct KernelRule* rule, int is_leaf) {
+__noinline int leave_frame(struct Walk* walk, const struct KernelRule* rule) {
+  if (walk == 0 || rule == 0) return 0;
   const int is_from_fp = rule->kind == kRuleFromFp || rule->kind == kRuleThroughFp;
-  if (is_from_fp && walk->fp_address != 0) {
-    if (!read_word(walk, &walk->fp, walk->fp_address)) return kStop;
-    walk->fp_address = 0;
-  }
+  if (is_from_fp && !load_frame_pointer(walk)) return 0;
   __u64 base = is_from_fp ? walk->fp : walk->sp;
-  if (rule->kind >= kRuleThroughSp && !read_word(walk, &base, base + rule->through)) return kStop;
+  if (rule->kind >= kRuleThroughSp) {
+    if (!read_word(walk, base + rule->through)) return 0;
+    base = walk->word;
+  }
   const __u64 cfa = base + rule->cfa_offset;
-  if (cfa < walk->sp || (cfa == walk->sp && !is_leaf)) return kStop;
+  if (cfa < walk->sp || (cfa == walk->sp && !walk->is_leaf)) return 0;
 
   if (rule->return_address_slot != 0) {
     const __u64 slot = cfa + rule->return_address_slot * 8LL;
-    if (slot < walk->sp || !read_word(walk, &walk->pc, slot)) return kStop;
-  } else if (is_leaf && settings.link != 0) {
+    if (slot < walk->sp || !read_word(walk, slot)) return 0;
+    walk->pc = walk->word;
+  } else if (walk->is_leaf && settings.link != 0) {
     walk->pc = walk->registers[below(settings.link, kRegisterSlots)];
   } else {
-    return kStop;
+    return 0;
   }
   // In an epilogue the rule may name a slot that has been popped, and then FP holds its value again.
   const __u64 fp_slot = rule->fp_slot == kSlotAtFp ? walk->fp : cfa + rule->fp_slot * 8LL;
   if (rule->fp_slot != 0 && fp_slot >= walk->sp) walk->fp_address = fp_slot;
   walk->pc &= walk->address_mask;
   walk->sp = cfa;
-  return kGoOn;
+  return 1;
 }
 
 static long take_frame(__u32 depth, struct Context* outer) {
   struct Context context = *outer;
   struct Walk* walk = context.walk;
-  const __u64 word = depth * walk->stack.words_in_frame;
-  if (word >= kMostKernelFrames) return kStop;
-  if (walk->stack.words_in_frame > 1) walk->stack.words[below(word + 1, kMostKernelFrames)] = walk->sp;
-  walk->stack.words[below(word, kMostKernelFrames)] = walk->pc;
-  walk->stack.word_count = word + walk->stack.words_in_frame;
+  walk->is_leaf = depth == 0;
+  if (walk->keeps_words) {
+    if (walk->kept.count > kMostKeptWords - kMostWordsInFrame && !send_kept_words(context.sample, walk))
+      return kStop;
+    const int step = leave_generated_frame(walk, &context.process->generated);
+    if (step != kNotGenerated) return step == kHasLeft ? kGoOn : kStop;
+  }
+  if (walk->window_address == 0) {
+    const __u64 word = depth * walk->stack.words_in_frame;
+    if (word >= kMostKernelFrames) return kStop;
+    if (walk->stack.words_in_frame > 1) walk->stack.words[below(word + 1, kMostKernelFrames)] = walk->sp;
+    walk->stack.words[below(word, kMostKernelFrames)] = walk->pc;
+    walk->stack.word_count = word + walk->stack.words_in_frame;
+  }
 
   // A call can be its function's last instruction.
-  const __u64 address = walk->pc - (depth == 0 ? 0 : 1);
+  const __u64 address = walk->pc - 1 + FRESH(walk->is_leaf);
   if (address < walk->start || address >= walk->end) {
     walk->end = 0;
     context.sought = address;
@@ -281,7 +337,7 @@ static long take_frame(__u32 depth, struct Context* outer) {
       &context.tables->rules[below(rule_at(&context, address + walk->to_position), kRuleSlots)];
   walk->is_complete = rule->kind == kRuleOutermost;
   if (rule->kind == kRuleUnknown || rule->kind == kRuleOutermost) return kStop;
-  return leave_frame(walk, rule, depth == 0);
+  return leave_frame(walk, rule) ? kGoOn : kStop;
 }
 
 static __always_inline int start_walk(struct Walk* walk, struct task_struct* task) {
@@ -295,6 +351,10 @@ static __always_inline int start_walk(struct Walk* walk, struct task_struct* tas
   walk->end = 0;
   walk->verified = 0;
   walk->is_complete = 0;
+  walk->first_sp = walk->sp;
+  walk->window_address = 0;
+  walk->is_top_frame = 1;
+  walk->kept.first = walk->kept.count = 0;
   // A signature lies above the highest bit of any address, and stacks lie near the top.
   __u64 mask = settings.signs_return_addresses ? walk->sp | walk->pc : ~0ULL;
   for (int shift = 1; shift < 64; shift *= 2) mask |= mask >> shift;
@@ -309,26 +369,42 @@ int on_fork(struct task_struct** parent_and_child) {
   return 0;
 }
 
+// Returns kProcessSlots if it has none.
+__noinline int slot_of_process(struct KernelPids* pids, __u32 pid) {
+  for (__u32 way = 0; pids != 0 && way < kSlotsInBucket; way++) {
+    const __u64 slot = below(first_slot_of(pid) + way, kProcessSlots);
+    if (FRESH(pids->in_slot[slot]) == pid) return (int)slot;
+  }
+  return kProcessSlots;
+}
+
 // Fills `walk->stack` for the current thread, and returns whether that is whole. A runtime's chain is sent.
 static __always_inline int walk_user_stack(void* sample, struct KernelTables* shared, struct Walk* walk,
                                            __u32 slot, __u32 most_frames) {
   const __u64 epoch = FRESH(shared->epoch);
   struct task_struct* task = bpf_get_current_task_btf();
   const __u32 pid = id_in_our_namespace(task->group_leader);
-  struct KernelProcess* process = &shared->processes[below(pid, kProcessSlots)];
-  const int can_walk = epoch % 2 == 0 && process->pid == pid;
+  const __u32 process_slot = slot_of_process(&shared->pids, pid);
+  const int can_walk = epoch % 2 == 0 && process_slot != kProcessSlots;
   if (pid == 0 || (!can_walk && shared->followed_count == 0) || !start_walk(walk, task)) return 0;
   walk->stack.words_in_frame = 1;
   if (shared->followed_count != 0) {
     const __u64 live_register = walk->registers[below(settings.live_register, kRegisterSlots)];
     walk->stack.words_in_frame += send_chain(sample, slot, task, pid, walk->sp, live_register);
   }
-  if (FRESH(process->pid) != pid || epoch % 2 != 0) return 0;
+  if (!can_walk) return 0;
 
-  struct Context context = {shared, process, walk, 0};
+  struct KernelProcess* process = &shared->processes[below(process_slot, kProcessSlots)];
+  walk->keeps_words = FRESH(process->generated.walker);
+  if (walk->keeps_words) {
+    walk->kept.slot = slot;
+    walk->stamp = pid + (__u32)(bpf_ktime_get_ns() >> 28 << 22);
+  }
+  struct Context context = {shared, process, walk, sample, 0};
   bpf_loop(most_frames, take_frame, &context, 0);
   if (!walk->is_complete) process->missed = walk->pc;
-  return walk->is_complete && FRESH(shared->epoch) == epoch;
+  if (!walk->is_complete || FRESH(shared->epoch) != epoch) return 0;
+  return walk->window_address == 0 || finish_excerpt(sample, walk);
 }
 
 #include "capture/bpf/waits.bpf.h"

@@ -12,11 +12,10 @@ namespace locus::capture {
 
 class KernelWalker : public ChainSink {
  public:
-  struct Stack {
-    uint64_t event_id = 0;  // of the event that was sampled
+  // The event that was sampled.
+  struct Overflow {
+    uint64_t event_id = 0;
     uint64_t period = 0;
-    std::span<const uint64_t> frames;
-    std::span<const uint64_t> sps;
   };
   // It comes ahead of its sample, which has this SP.
   struct SentChain {
@@ -50,9 +49,11 @@ class KernelWalker : public ChainSink {
   virtual Result<void> keep_only_family_of(int32_t pid) = 0;
   // Or of all but the tasks whose waits it times.
   virtual void keep_only_waiters() = 0;
-  // From the raw data of such an event's sample. Valid until the next call.
-  virtual std::optional<Stack> read_stack(Bytes sent) = 0;
-  // Likewise. Adds what it says of a wait or a wake-up to the sample; false if it is of neither.
+  // Gives a sample of such an event the stack that its raw data has. That is valid until the next call.
+  virtual std::optional<Overflow> read_stack(Bytes sent, events::Sample& sample) = 0;
+  // True if the data is only a part of the stack that a later sample will get.
+  virtual bool take_part_of_stack(Bytes sent, const events::Sample& sample) = 0;
+  // As read_stack(). Also adds what it says of a wait or a wake-up to the sample; false if it is of neither.
   virtual bool read_wait(Bytes sent, events::Sample& sample) = 0;
   // False if the data is not a chain.
   virtual bool read_chain(Bytes sent, SentChain& chain) = 0;

@@ -241,17 +241,17 @@ class PerfEngine final : public Engine, private events::Sink {
     uint64_t event_id = record_->event_id;
     const RecordLayout* layout = events_.layout_of(event_id);
     if (events_.is_from_walker(*layout)) {
-      if (chains_.take_sent(decoder_.raw_data(), *record_)) return;
+      if (chains_.take_sent(decoder_.raw_data(), *record_) ||
+          walker_->take_part_of_stack(decoder_.raw_data(), sample))
+        return;
       if (walker_->read_wait(decoder_.raw_data(), sample)) return send_part_of_wait(sample);
-      const auto stack = walker_->read_stack(decoder_.raw_data());
-      layout = stack ? events_.layout_of(stack->event_id) : nullptr;
+      const auto overflow = walker_->read_stack(decoder_.raw_data(), sample);
+      layout = overflow ? events_.layout_of(overflow->event_id) : nullptr;
       if (layout == nullptr) return;
-      event_id = stack->event_id;
+      event_id = overflow->event_id;
       sample.event = layout->event;
-      sample.period = (layout->sample_type & PERF_SAMPLE_PERIOD) != 0 ? stack->period : layout->fixed_period;
-      sample.user_chain = stack->frames;
-      sample.user_sps = stack->sps;
-      sample.chain_is_complete = true;
+      sample.period =
+          (layout->sample_type & PERF_SAMPLE_PERIOD) != 0 ? overflow->period : layout->fixed_period;
     }
     if (events_.is_of_wakers(*layout)) {
       if (waits_.read_waker(decoder_.raw_data(), sample)) send_part_of_wait(sample);
@@ -295,6 +295,7 @@ class PerfEngine final : public Engine, private events::Sink {
   }
   void on_exit(const events::Exit& exit) override {
     duplicates_.forget(exit.tid);
+    if (exit.pid == exit.tid) forget_code(exit.pid);
     if (const auto program = in_exec_.extract(exit.tid); program && follow_privileged(exit, program.mapped()))
       return;
     sink_->on_exit(exit);

@@ -179,7 +179,8 @@ class WritingPipeline final : public Pipeline {
     if (options_.embed) embed(sample, process);
     if (heap_ && sample.allocation)
       return store(heap_->on_allocation(sample, placed, process, std::move(kept)));
-    if (sample.chain_is_complete) ++tally_.counters.unwound_in_kernel;
+    if (sample.chain_is_complete || (sample.stack_is_excerpt && end == StackEnd::complete))
+      ++tally_.counters.unwound_in_kernel;
     if (sample.ended_wait) return waits_.on_ended(sample, placed, process);
     waits_.on_running(sample);
     if (!sample.begins_wait) return store(placed);

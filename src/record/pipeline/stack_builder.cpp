@@ -31,6 +31,9 @@ StackEnd StackBuilder::build(const events::Sample& sample, TrackedProcess& proce
   } else {
     for (const unwind::Frame& frame : frames_) add_user_frame(frame, kept);
   }
+  if (rules_ != nullptr && sample.arch != nullptr && !sample.stack.empty() && !frames_.empty() &&
+      !sample.allocation)
+    help_engine(end);
   forget_walk();
   return end;
 }
@@ -174,10 +177,6 @@ StackEnd StackBuilder::find_user_frames() {
     }
     const StackEnd end = unwind::walk(*sample.arch, *sample.registers, sample.stack, *this, frames_);
     if (live_ && cut_cause_ == CutCause::unreadable_page) touch_stack();
-    // Sparse samples never repay compiling rules, unless a copy of the stack is too short.
-    const bool needs_copy = process_->script && process_->script->needs_stack_copy();
-    if (rules_ != nullptr && !needs_copy && !sample.allocation && (!is_sparse_ || end == StackEnd::truncated))
-      offer_rules(end);
     use_precise_leaf();
     return end;
   }
@@ -204,8 +203,10 @@ void StackBuilder::use_precise_leaf() {
 }
 
 void StackBuilder::on_cut(CutCause cause) {
-  cut_cause_ =
-      cause == CutCause::copy_limit && sample_->stack_is_cut_early ? CutCause::unreadable_page : cause;
+  cut_cause_ = cause != CutCause::copy_limit ? cause
+               : sample_->stack_is_excerpt   ? CutCause::generated_code
+               : sample_->stack_is_cut_early ? CutCause::unreadable_page
+                                             : cause;
 }
 
 void StackBuilder::follow_chain(std::span<const uint64_t> chain) {
@@ -232,6 +233,25 @@ void StackBuilder::touch_stack() const {
                             std::min<size_t>(sample_->stack.size(), capture::kMaxStackSize));
   const RuntimeAddress end_of_copy(sample_->registers->values[sample_->arch->sp] + sample_->stack.size());
   std::ignore = process::read_memory(sample_->tid, end_of_copy, rest.data(), rest.size());
+}
+
+// So that it can finish such a stack itself the next time.
+void StackBuilder::help_engine(StackEnd end) {
+  TrackedProcess::Excerpts& excerpts = process_->excerpts;
+  if (sample_->stack_is_excerpt) {
+    ++(end == StackEnd::complete ? excerpts.whole : excerpts.short_ones);
+    if (excerpts.are_failing()) rules_->offer_generated(sample_->pid, {});
+    return;
+  }
+  // Sparse samples never repay compiling rules, unless a copy of the stack is too short.
+  if (is_sparse_ && end != StackEnd::truncated) return;
+  const bool reads_stack = process_->script && process_->script->reads_stack();
+  const FrameRecipe* recipe = excerpts.are_failing() ? nullptr
+                              : reads_stack          ? process_->script->reader().frame_recipe()
+                              : process_->generated  ? process_->generated->frame_recipe()
+                                                     : nullptr;
+  if (recipe != nullptr) rules_->offer_generated(sample_->pid, *recipe);
+  if (recipe != nullptr || !reads_stack) offer_rules(end);
 }
 
 void StackBuilder::offer_rules(StackEnd end) {

@@ -76,6 +76,7 @@ class StackBuilder final : private unwind::Target {
   void forget_walk();
   void follow_chain(std::span<const uint64_t> chain);
   void touch_stack() const;
+  void help_engine(StackEnd end);
   void offer_rules(StackEnd end);
   GeneratedCode& runtimes();
   profile::LocationId locate(const unwind::Frame& frame);

@@ -86,6 +86,13 @@ void GeneratedCode::identify(unwind::Frame& frame) {
   }
 }
 
+const FrameRecipe* GeneratedCode::frame_recipe() {
+  for (const auto& runtime : runtimes_) {
+    if (const FrameRecipe* recipe = runtime->frame_recipe()) return recipe;
+  }
+  return nullptr;
+}
+
 std::string_view GeneratedCode::thread_name(const events::Sample& sample) {
   for (const auto& runtime : runtimes_) {
     if (const std::string_view name = runtime->thread_name(sample); !name.empty()) return name;

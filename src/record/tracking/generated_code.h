@@ -27,6 +27,7 @@ class GeneratedCode {
   void begin_sample(const events::Sample& sample);
   unwind::Step step(unwind::Cursor& cursor, unwind::Frame& frame);
   void identify(unwind::Frame& frame);
+  const FrameRecipe* frame_recipe();
   // For code that no runtime can leave. Null for an import, whose process is gone.
   unwind::GeneratedRules* rules() { return rules_ ? &*rules_ : nullptr; }
   std::string_view thread_name(const events::Sample& sample);

@@ -17,7 +17,8 @@ class ScriptTracker {
 
   std::unique_ptr<ScriptTracker> for_child(int32_t pid) const;
   const runtime::Interpreter& interpreter() const { return *interpreter_; }
-  bool needs_stack_copy() const { return !is_followed_; }
+  // True if its frames are on the thread's stack, so that their addresses alone are not enough.
+  bool reads_stack() const { return !is_followed_; }
   runtime::ScriptReader& reader();
 
  private:

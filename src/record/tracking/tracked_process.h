@@ -73,6 +73,15 @@ struct TrackedProcess {
   // Null unless it has mapped an interpreter.
   std::unique_ptr<ScriptTracker> script;
 
+  // How the stacks came out of which the engine sent excerpts.
+  struct Excerpts {
+    uint64_t whole = 0;
+    uint64_t short_ones = 0;
+
+    // Then its rules do not fit this process, and copies serve better.
+    bool are_failing() const { return short_ones > 20 + whole / 200; }
+  } excerpts;
+
   // What name_of_global() has found, by address.
   absl::flat_hash_map<uint64_t, std::string> globals;
 

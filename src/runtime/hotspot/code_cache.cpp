@@ -60,6 +60,28 @@ void CodeCache::read_heaps() {
   for (uint64_t i = 0; i < count; ++i) add_heap(memory_.pointer(data + i * kWord));
 }
 
+FrameRecipe CodeCache::describe_blobs() const {
+  const uint64_t header = layout_.heap.block_header_size;
+  const auto in_block = [&](Field field) {
+    return BlobField{static_cast<uint16_t>(header + field.offset), field.size};
+  };
+  FrameRecipe recipe{.walker = kHotspotFrames,
+                     .block_header_size = static_cast<unsigned>(header),
+                     .frame_size = in_block(layout_.blob.frame_size),
+                     .stub_offset = in_block(layout_.nmethod.stub_offset),
+                     .original_pc_slot = in_block(layout_.nmethod.orig_pc_offset)};
+  uint64_t start = UINT64_MAX;
+  uint64_t end = 0;
+  for (const Heap& heap : std::span(heaps_).first(std::min<size_t>(heaps_.size(), kMostCodeSpans))) {
+    recipe.spans[recipe.span_count++] = {heap.reserved.start, heap.reserved.size, heap.segment_map};
+    recipe.segment_shift = heap.segment_shift;
+    start = std::min(start, heap.reserved.start);
+    end = std::max(end, heap.reserved.end());
+  }
+  recipe.code_cache = {start, between(start, end).size};
+  return recipe;
+}
+
 std::optional<uint64_t> CodeCache::find_block(const Heap& heap, uint64_t address) {
   constexpr uint8_t kFreeSegment = 0xff;
   std::array<uint8_t, 1024> window{};

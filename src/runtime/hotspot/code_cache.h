@@ -7,6 +7,7 @@
 #include <memory>
 #include <unordered_map>
 
+#include "events/frame_recipe.h"
 #include "runtime/hotspot/methods.h"
 
 namespace locus::runtime::hotspot {
@@ -66,6 +67,8 @@ class CodeCache {
   BlobPtr find(uint64_t address, uint64_t sample_time);
   // Reads its header again, to check that what has been read from it since is its own.
   bool is_still_there(const Blob& blob);
+  // The part of a recipe by which an engine finds blobs.
+  FrameRecipe describe_blobs() const;
 
  private:
   struct Heap {

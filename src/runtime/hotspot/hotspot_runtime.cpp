@@ -67,6 +67,8 @@ class HotspotRuntime final : public Runtime {
     return {};
   }
 
+  const FrameRecipe* frame_recipe() override { return jvm_ ? jvm_->frame_recipe() : nullptr; }
+
   void identify(unwind::Frame& frame) override {
     if (jvm_) jvm_->identify(frame);
   }

@@ -49,6 +49,7 @@ JvmReader::JvmReader(Memory& memory, const JvmLibrary& library, VmStructs struct
       arch_(*library.arch),
       structs_(std::move(structs)),
       layout_(std::move(layout)),
+      bytecode_slot_(machine.bytecode_slot),
       methods_(memory, layout_),
       code_(memory, layout_, methods_),
       scopes_(memory, layout_, methods_, code_),
@@ -95,6 +96,20 @@ unwind::Step JvmReader::step(unwind::Cursor& cursor, unwind::Frame& frame) {
     }
   }
   return step;
+}
+
+const FrameRecipe* JvmReader::frame_recipe() {
+  // The interpreter and the stubs are whole once a method runs.
+  const auto is_method = [](const auto& each) { return each.second.compiled || each.second.interpreted; };
+  if (!recipe_ && std::ranges::any_of(owners_, is_method)) {
+    recipe_ = code_.describe_blobs();
+    const uint64_t queue = layout_.interpreter.queue.read(memory_);
+    recipe_->interpreter = {layout_.interpreter.buffer.read(memory_, queue),
+                            layout_.interpreter.queue_end.read(memory_, queue)};
+    recipe_->call_stub_return = layout_.call_stub_return.read(memory_);
+    recipe_->bytecode_slot = static_cast<unsigned>(bytecode_slot_ * kWord);
+  }
+  return recipe_ ? &*recipe_ : nullptr;
 }
 
 void JvmReader::identify(unwind::Frame& frame) {

@@ -1,6 +1,7 @@
 // One JVM whose layout is understood: walks its frames, and names them and its threads.
 #pragma once
 
+#include "events/frame_recipe.h"
 #include "runtime/hotspot/frame_walker.h"
 #include "runtime/hotspot/jvm_library.h"
 #include "runtime/hotspot/scopes.h"
@@ -19,6 +20,7 @@ class JvmReader {
   // These are those of Runtime.
   void begin_sample(uint64_t time, const std::optional<events::ChainView>& heap_chain = {});
   unwind::Step step(unwind::Cursor& cursor, unwind::Frame& frame);
+  const FrameRecipe* frame_recipe();
   void identify(unwind::Frame& frame);
   std::optional<profile::Names> describe(const unwind::Frame& frame);
   std::string_view thread_name(const events::Sample& sample) { return threads_.of(sample); }
@@ -39,6 +41,7 @@ class JvmReader {
   const arch::Arch& arch_;
   const VmStructs structs_;
   const Layout layout_;
+  const uint8_t bytecode_slot_;
   Methods methods_;
   CodeCache code_;
   Scopes scopes_;
@@ -50,6 +53,7 @@ class JvmReader {
 
   std::vector<std::pair<uint64_t, FrameOwner>> owners_;  // of this sample's frames, by tag
   size_t next_owner_ = 0;                                // frames are mostly described in order
+  std::optional<FrameRecipe> recipe_;
   bool checked_leaf_precision_ = false;
   bool met_virtual_threads_ = false;
   std::optional<events::ChainWalker> heap_frame_walker_;

@@ -61,7 +61,8 @@ class V8Reader final : public ScriptReader {
         memory_(std::move(memory)),
         heap_(*memory_, layout),
         functions_(heap_),
-        codes_(heap_, functions_) {}
+        codes_(heap_, functions_),
+        recipe_{kV8Frames, 1, {{layout.builtins.start + process_.bias, layout.builtins.size}}} {}
 
   void read(const events::Sample& sample, ScriptStack& stack) override {
     if (sample.registers == nullptr) return;
@@ -76,6 +77,8 @@ class V8Reader final : public ScriptReader {
     }
     for (uint32_t index = 0; index < stack.native.size(); ++index) {
       const NativeFrame& frame = stack.native[index];
+      if (frame.is_generated || (frame.vma && layout_.builtins.contains(frame.vma->value)))
+        cover(frame.address.value);
       CompiledCode* code = frame.is_generated ? codes_.find(frame.address.value, sample.time) : nullptr;
       if (code != nullptr && code->function) {
         add_optimised(index, *code);
@@ -92,7 +95,30 @@ class V8Reader final : public ScriptReader {
 
   bool is_meeting_new_code() const override { return met_new_code_; }
 
+  // With a link register, a frame record does not show where the frame of native code above it begins.
+  const FrameRecipe* frame_recipe() override {
+    return !arch::native().has_link_register ? &recipe_ : nullptr;
+  }
+
  private:
+  // Each isolate reserves one range for its code and a copy of the builtins, and maps it piece by piece.
+  void cover(uint64_t address) {
+    constexpr uint64_t kCodeRange = uint64_t{128} << 20U;
+    constexpr uint64_t kPage = uint64_t{256} << 10U;
+    const std::span spans(recipe_.spans, recipe_.span_count);
+    if (std::ranges::any_of(spans, [&](const CodeSpan& span) { return address - span.start < span.size; }))
+      return;
+    const uint64_t page = address - address % kPage;
+    for (CodeSpan& span : spans.subspan(1)) {
+      const uint64_t start = std::min<uint64_t>(span.start, page);
+      const uint64_t size = std::max<uint64_t>(span.start + span.size, page + kPage) - start;
+      if (size > kCodeRange) continue;
+      span = {start, size};
+      return;
+    }
+    if (recipe_.span_count < kMostCodeSpans) recipe_.spans[recipe_.span_count++] = {page, kPage};
+  }
+
   Tagged slot(const NativeFrame& frame, uint64_t distance) const {
     return frame.fp - distance < frame.sp ? 0 : copy_.word_at(frame.fp - distance, kWord).value_or(0);
   }
@@ -228,6 +254,7 @@ class V8Reader final : public ScriptReader {
   Heap heap_;
   Functions functions_;
   CompiledCodes codes_;
+  FrameRecipe recipe_;
   absl::flat_hash_map<Tagged, Bytecode> bytecodes_;
   absl::flat_hash_map<Tagged, Tagged> shared_by_function_;  // for one batch of samples
   uint64_t functions_read_at_ = 0;
