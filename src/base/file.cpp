@@ -117,6 +117,14 @@ Result<void> write_all(int fd, std::string_view data) {
   return {};
 }
 
+std::string file_version(const UniqueFd& file) {
+  struct stat status {};
+  if (fstat(file.get(), &status) != 0) return "";
+  return fmt::format("{}:{}:{}:{}.{}:{}.{}", status.st_dev, status.st_ino, status.st_size,
+                     status.st_mtim.tv_sec, status.st_mtim.tv_nsec, status.st_ctim.tv_sec,
+                     status.st_ctim.tv_nsec);
+}
+
 Result<std::string> read_link(const std::string& path) {
   std::array<char, PATH_MAX> target{};
   const ssize_t size = readlink(path.c_str(), target.data(), target.size());

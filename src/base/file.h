@@ -48,6 +48,8 @@ Result<void> write_all(int fd, std::string_view data);
 // reader, and `is_stop_asked` returns true.
 void give_up_stalled_writes_when(bool (*is_stop_asked)());
 
+// Tells this file, with its present content, from all others on the machine. Empty on failure.
+std::string file_version(const UniqueFd& file);
 Result<std::string> read_link(const std::string& path);
 // TMPDIR, or else /tmp.
 std::string temporary_directory();

@@ -74,7 +74,7 @@ struct Runnable {
   std::unique_ptr<Command> command;
 };
 
-std::vector<Runnable> add_commands(CLI::App& root) {
+std::vector<Runnable> add_commands(CLI::App& root, std::span<const std::string> words) {
   std::vector<CommandInfo>& infos = registered_commands();
   std::sort(infos.begin(), infos.end(), [](const auto& a, const auto& b) { return a.position < b.position; });
   std::map<std::string, CLI::App*> groups;
@@ -90,6 +90,8 @@ std::vector<Runnable> add_commands(CLI::App& root) {
       continue;
     }
     commands.push_back({app, info.name, info.create()});
+    // Those of all commands would take longer to add than a small report to make.
+    if (std::ranges::count(words, app->get_name()) == 0) continue;
     for (const Option& option : commands.back().command->options()) add_option(*app, option);
   }
   return commands;
@@ -112,13 +114,14 @@ int run(int argc, char** argv) {
   CLI::App root("locus: a sampling profiler for Linux", "locus");
   root.set_version_flag("--version", "locus " LOCUS_VERSION);
   root.require_subcommand(0, 1)->footer(kOverview);
-  const std::vector<Runnable> commands = add_commands(root);
+  std::vector<std::string> words = marked_arguments(argc, argv);
+  const std::vector<Runnable> commands = add_commands(root, words);
   const auto chosen = [&] {
     return std::find_if(commands.begin(), commands.end(),
                         [](const Runnable& each) { return each.app->parsed(); });
   };
   try {
-    root.parse(marked_arguments(argc, argv));
+    root.parse(std::move(words));
   } catch (const CLI::Success& request) {
     return root.exit(request);
   } catch (const CLI::ParseError& error) {

@@ -1,5 +1,6 @@
 #include "elf/debian_package.h"
 
+#include "base/disk_cache.h"
 #include "base/text.h"
 #include "elf/elf_file.h"
 
@@ -40,7 +41,13 @@ std::optional<std::string> find_debian_debug_package(const std::string& path, co
   if (!path.starts_with('/') || build_id.empty()) return std::nullopt;
   const auto file = ElfFile::open(path);
   if (!file || (*file)->build_id() != build_id || !was_stripped_by_debhelper(**file)) return std::nullopt;
-  const std::optional<std::string> package = find_owning_package(path);
+  // The search reads the list of every package, which would take longer than the rest of a report.
+  const std::string key = fmt::format("package of {} {}", path, (*file)->version());
+  std::optional<std::string> package = DiskCache::of_user().load(key);
+  if (!package) {
+    package = find_owning_package(path);
+    if (package) DiskCache::of_user().store(key, *package);
+  }
   return package ? std::optional(debug_package_of(*package)) : std::nullopt;
 }
 

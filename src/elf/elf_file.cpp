@@ -184,6 +184,7 @@ uint64_t change_time(const UniqueFd& file) {
 
 struct ElfFile::State {
   std::string name;
+  std::string version;
   std::unique_ptr<MemoryMap> mapping;
   std::string memory;
   Bytes bytes;
@@ -216,6 +217,7 @@ Result<std::shared_ptr<const ElfFile>> ElfFile::open(const UniqueFd& file, const
   state->bytes = state->mapping->bytes();
   state->file.reset(fcntl(file.get(), F_DUPFD_CLOEXEC, 0));
   state->changed_ns = change_time(file);
+  state->version = file_version(file);
   return parse(std::move(state));
 }
 
@@ -263,6 +265,7 @@ ElfFile::~ElfFile() = default;
 
 const std::string& ElfFile::name() const { return state_->name; }
 const std::string& ElfFile::build_id() const { return state_->build_id; }
+const std::string& ElfFile::version() const { return state_->version; }
 Vma ElfFile::entry() const { return state_->headers.entry; }
 bool ElfFile::is_64_bit() const { return state_->headers.is_64_bit; }
 bool ElfFile::is_relocatable() const { return state_->headers.type == ET_REL; }

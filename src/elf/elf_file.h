@@ -54,6 +54,8 @@ class ElfFile {
   // For a file with no build ID: a hash of its content, in hexadecimal. Computed on first use. Of a
   // file over 32 MiB it takes the size, both ends and evenly spread parts.
   const std::string& content_id() const;
+  // See file_version(). Empty for one that came from memory.
+  const std::string& version() const;
   Vma entry() const;
   bool is_64_bit() const;
   // An object file, such as a kernel module: its sections have no addresses yet.

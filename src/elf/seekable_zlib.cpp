@@ -5,47 +5,54 @@
 
 #include <algorithm>
 
+#include "base/disk_cache.h"
+
 namespace locus::elf {
 namespace {
 
-// A checkpoint takes 40 KB.
+// A checkpoint takes 32 KB.
 constexpr uint64_t kMinSpacing = uint64_t{256} << 10U;
 constexpr uint64_t kMaxCheckpoints = 1024;
+constexpr size_t kMaxSavedCheckpoints = 256;
+constexpr size_t kWindowSize = size_t{1} << MAX_WBITS;
 
 }  // namespace
 
-// A stream that failed to start or to be copied makes inflate() fail.
+// A stream that failed to start makes inflate() fail.
 struct SeekableZlib::Decoder {
-  explicit Decoder(Bytes input) {
-    stream.next_in = input.data();
-    // Its checksum is at the very end, which reads seldom reach.
-    if (inflateInit(&stream) == Z_OK) inflateValidate(&stream, 0);
+  Decoder(Bytes input, const Checkpoint& from) : position(from.position) {
+    stream.next_in = input.data() + from.input_offset;
+    if (from.position == 0) {
+      // Its checksum is at the very end, which reads seldom reach.
+      if (inflateInit(&stream) == Z_OK) inflateValidate(&stream, 0);
+    } else if (inflateInit2(&stream, -MAX_WBITS) == Z_OK) {
+      inflatePrime(&stream, from.unused_bits, stream.next_in[-1] >> (8 - from.unused_bits));
+      inflateSetDictionary(&stream, from.window.data(), static_cast<unsigned>(from.window.size()));
+    }
   }
-  Decoder(const Decoder& other) : position(other.position) {
-    if (inflateCopy(&stream, const_cast<z_stream*>(&other.stream)) != Z_OK) stream.state = nullptr;
-  }
+  Decoder(const Decoder&) = delete;
   Decoder& operator=(const Decoder&) = delete;
   ~Decoder() { inflateEnd(&stream); }
 
   z_stream stream{};
-  uint64_t position = 0;
+  uint64_t position;
 };
 
 SeekableZlib::SeekableZlib(const ElfFile& file, const StoredSection& section)
     : file_(file),
       input_(section.data),
       spacing_(std::max(kMinSpacing, section.size / kMaxCheckpoints)),
-      sound_until_(section.size) {
-  checkpoints_.push_back(std::make_unique<Decoder>(input_));
-}
+      sound_until_(section.size),
+      checkpoints_(1) {}
 
 SeekableZlib::~SeekableZlib() = default;
 
 std::optional<std::string> SeekableZlib::read(uint64_t offset, uint64_t size) {
   if (offset > sound_until_ || size > sound_until_ - offset) return std::nullopt;
-  const Decoder& nearest = *checkpoints_[std::min<uint64_t>(offset / spacing_, checkpoints_.size() - 1)];
+  const Checkpoint& nearest =
+      *(std::ranges::upper_bound(checkpoints_, offset, {}, &Checkpoint::position) - 1);
   if (!current_ || current_->position > offset || current_->position < nearest.position) {
-    current_ = std::make_unique<Decoder>(nearest);
+    current_ = std::make_unique<Decoder>(input_, nearest);
   }
   std::string output;
   if (advance(offset, nullptr) && advance(offset + size, &output)) return output;
@@ -56,26 +63,60 @@ std::optional<std::string> SeekableZlib::read(uint64_t offset, uint64_t size) {
 
 bool SeekableZlib::advance(uint64_t end, std::string* output) {
   z_stream& stream = current_->stream;
-  uint64_t& position = current_->position;
-  std::string discarded;
-  while (position < end) {
-    const auto step =
-        static_cast<unsigned>(std::min({end - position, spacing_ - position % spacing_, kMinSpacing}));
-    std::string& target = output != nullptr ? *output : discarded;
-    target.resize(output != nullptr ? target.size() + step : step);
-    const Bytes unread = input_.subspan(static_cast<size_t>(stream.next_in - input_.data()));
-    stream.avail_in = static_cast<unsigned>(std::min<size_t>(unread.size(), UINT32_MAX));
+  while (current_->position < end) {
+    const auto step = static_cast<unsigned>(std::min(end - current_->position, kMinSpacing));
+    std::string& target = output != nullptr ? *output : discarded_;
+    target.resize(output != nullptr ? target.size() + step : kMinSpacing);
     stream.next_out = reinterpret_cast<uint8_t*>(target.data() + target.size() - step);
     stream.avail_out = step;
-    const int status = inflate(&stream, Z_SYNC_FLUSH);
-    if ((status != Z_OK && status != Z_STREAM_END) || stream.avail_out != 0) return false;
-    position += step;
-    if (position % spacing_ != 0) continue;
-    file_.release(input_);
-    if (position / spacing_ == checkpoints_.size())
-      checkpoints_.push_back(std::make_unique<Decoder>(*current_));
+    while (stream.avail_out != 0) {
+      if (!inflate_block()) return false;
+    }
   }
   return true;
+}
+
+bool SeekableZlib::inflate_block() {
+  constexpr int kBetweenBlocks = 128;
+  constexpr int kInLastBlock = 64;
+  z_stream& stream = current_->stream;
+  const auto consumed = [&] { return static_cast<size_t>(stream.next_in - input_.data()); };
+  stream.avail_in = static_cast<unsigned>(std::min<size_t>(input_.size() - consumed(), UINT32_MAX));
+  const unsigned room = stream.avail_out;
+  const int status = inflate(&stream, Z_BLOCK);
+  current_->position += room - stream.avail_out;
+  if (status != Z_OK) return status == Z_STREAM_END && stream.avail_out == 0;
+  if ((stream.data_type & (kBetweenBlocks | kInLastBlock)) != kBetweenBlocks ||
+      current_->position < checkpoints_.back().position + spacing_)
+    return true;
+  Checkpoint& added = checkpoints_.emplace_back(
+      Checkpoint{current_->position, consumed(), stream.data_type & 7, std::vector<uint8_t>(kWindowSize)});
+  inflateGetDictionary(&stream, added.window.data(), nullptr);
+  file_.release(input_);
+  return true;
+}
+
+std::string SeekableZlib::save() const {
+  const uint64_t spacing = spacing_ * (kMaxCheckpoints / kMaxSavedCheckpoints);
+  std::string saved;
+  uint64_t last = 0;
+  for (const Checkpoint& each : checkpoints_) {
+    if (each.position < last + spacing / 8 * 7) continue;
+    last = each.position;
+    append_value(saved, each.position);
+    append_value(saved, each.input_offset);
+    append_value(saved, each.unused_bits);
+    append_array(saved, each.window);
+  }
+  return saved;
+}
+
+void SeekableZlib::restore(Bytes saved) {
+  checkpoints_.resize(1);
+  for (ByteReader in(saved); !in.at_end();) {
+    Checkpoint& each = checkpoints_.emplace_back(Checkpoint{in.u64(), in.u64(), in.read<int>()});
+    read_array(in, each.window);
+  }
 }
 
 }  // namespace locus::elf

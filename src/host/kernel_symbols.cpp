@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "base/disk_cache.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -114,6 +115,30 @@ Result<KernelSymbols> KernelSymbols::read(const std::string& path) {
   const auto unsorted = std::is_sorted_until(entries.begin(), entries.end(), by_address);
   std::sort(unsorted, entries.end(), by_address);
   std::inplace_merge(entries.begin(), unsorted, entries.end(), by_address);
+  return symbols;
+}
+
+Result<KernelSymbols> KernelSymbols::read_built_in() {
+  const Result<std::string> boot = read_file("/proc/sys/kernel/random/boot_id");
+  const std::string key = "kernel symbols " + boot.value_or("");
+  if (const auto saved = boot ? DiskCache::of_user().load(key) : std::nullopt) {
+    KernelSymbols symbols;
+    ByteReader in(as_bytes(*saved));
+    read_array(in, symbols.entries_);
+    read_array(in, symbols.names_);
+    return symbols;
+  }
+  LOCUS_ASSIGN(KernelSymbols symbols, read());
+  // Those of modules only mark where the kernel's code has ended.
+  for (Entry& entry : symbols.entries_) {
+    if (entry.module != 0) entry = {entry.address};
+  }
+  if (boot && !symbols.entries_.empty()) {
+    std::string saved;
+    append_array(saved, symbols.entries_);
+    append_array(saved, symbols.names_);
+    DiskCache::of_user().store(key, saved);
+  }
   return symbols;
 }
 

@@ -33,6 +33,9 @@ class KernelSymbols {
   // It takes the kernel tens of milliseconds to write the list.
   static Result<KernelSymbols> read(const std::string& path = kKallsymsPath);
 
+  // The running kernel's own, which stay until it boots again, from the disk cache if they are there.
+  static Result<KernelSymbols> read_built_in();
+
   // The list has no sizes, so a function reaches to the next symbol.
   std::optional<KernelSymbol> function_at(RuntimeAddress address) const;
   // Of a function of the kernel itself. It searches the whole list.

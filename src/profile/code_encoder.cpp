@@ -19,7 +19,7 @@ LocationId CodeEncoder::add_location(ImageId image, FileOffset offset, bool is_r
 }
 
 void CodeEncoder::set_names(LocationId location, ImageId image, Names names) {
-  waiting_.insert_or_assign(location, WaitingNames{image, std::move(names)});
+  waiting_.push_back({location, image, std::move(names)});
 }
 
 StringId CodeEncoder::intern_string(const std::string& text) {
@@ -52,17 +52,27 @@ FunctionId CodeEncoder::intern_function(const FunctionKey& key) {
 }
 
 void CodeEncoder::encode_names() {
-  std::vector<LocationId> by_id;
+  std::vector<std::pair<LocationId, size_t>> by_id;
   by_id.reserve(waiting_.size());
-  for (const auto& entry : waiting_) by_id.push_back(entry.first);
-  std::sort(by_id.begin(), by_id.end());
-  std::vector<LocationId> by_place = by_id;
-  std::stable_sort(by_place.begin(), by_place.end(), [&](auto a, auto b) { return places_[a] < places_[b]; });
+  for (const WaitingNames& each : waiting_) by_id.emplace_back(each.location, by_id.size());
+  std::ranges::sort(by_id);
+  const auto is_same = [](const auto& a, const auto& b) { return a.first == b.first; };
+  by_id.erase(by_id.begin(), std::unique(by_id.rbegin(), by_id.rend(), is_same).base());
+  std::vector<std::tuple<std::pair<uint32_t, uint64_t>, LocationId, const WaitingNames*>> by_place;
+  by_place.reserve(by_id.size());
+  for (const auto& [location, index] : by_id)
+    by_place.emplace_back(places_[location], location, &waiting_[index]);
+  std::ranges::sort(by_place);
 
+  // Neighbours mostly share these, which spares lookups.
+  const std::string* last_name = nullptr;
+  StringId name = 0;
+  std::optional<FunctionKey> last_key;
+  FunctionId last_function = 0;
   for (size_t row = 0; row < by_id.size(); ++row) {
     auto& [location, kind, depth, function, file, line, execution, language] = names_.add_row();
-    const auto& [image, names] = waiting_.at(by_place[row]);
-    location.delta(by_id[row]);
+    const auto& [id, image, names] = *std::get<const WaitingNames*>(by_place[row]);
+    location.delta(by_id[row].first);
     const bool is_other_language = names.kind == FrameKind::managed && names.language != kFirstLanguage;
     kind.number(is_other_language ? kManagedInOtherLanguage : static_cast<uint64_t>(names.kind));
     if (is_other_language) language.text(names.language);
@@ -70,8 +80,12 @@ void CodeEncoder::encode_names() {
     for (const NamedFrame& frame : names.frames) {
       const bool outermost = &frame == &names.frames.back();
       const uint64_t start = outermost && names.function_start ? plus_one(names.function_start->value) : 0;
-      function.delta(intern_function(
-          {intern_string(frame.function), image, outermost && names.synthetic, start, frame.first_line}));
+      if (last_name == nullptr || *last_name != frame.function) name = intern_string(frame.function);
+      last_name = &frame.function;
+      const FunctionKey key(name, image, outermost && names.synthetic, start, frame.first_line);
+      if (key != last_key) last_function = intern_function(key);
+      last_key = key;
+      function.delta(last_function);
       file.delta(intern_string(frame.file));
       line.delta(frame.line);
       execution.number(static_cast<uint64_t>(frame.execution));

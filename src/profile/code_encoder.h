@@ -4,6 +4,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <deque>
 #include <tuple>
 #include <vector>
 
@@ -21,6 +22,7 @@ class CodeEncoder {
 
  private:
   struct WaitingNames {
+    LocationId location;
     ImageId image;
     Names names;
   };
@@ -32,7 +34,7 @@ class CodeEncoder {
 
   std::vector<std::pair<uint32_t, uint64_t>> places_;  // of each location: image plus one, and offset
   absl::flat_hash_map<ImageId, uint64_t> last_offset_;
-  absl::flat_hash_map<LocationId, WaitingNames> waiting_;
+  std::deque<WaitingNames> waiting_;  // the last for a location holds
   absl::flat_hash_map<std::string, StringId> string_ids_;
   absl::flat_hash_map<FunctionKey, FunctionId> function_ids_;
   size_t interned_bytes_ = 0;

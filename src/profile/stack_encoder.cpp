@@ -46,6 +46,9 @@ void StackEncoder::add_branch(std::span<const LocationId> leaf_first) {
   length.number(leaf_first.size());
   restart.number(forgot_ ? 1 : 0);
   forgot_ = false;
+  // These lookups mostly miss the CPU's caches, and need not wait for each other.
+  for (size_t i = 0; i + 1 < leaf_first.size(); ++i)
+    later_successors_.prefetch(Edge(leaf_first[i + 1], leaf_first[i]));
   branches_.emplace(Edge(tip().node, leaf_first.back()), node_count_);
   for (size_t i = leaf_first.size(); i-- > 0;) {
     const LocationId location = leaf_first[i];

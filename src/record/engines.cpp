@@ -39,7 +39,7 @@ OpenedEngine open_engine(const std::string& name, const capture::Target& target,
                          const capture::Sampling& sampling, const Warn& warn) {
   // A CPU has two rings, and a few events besides the sampled ones.
   const size_t for_events =
-      name == capture::kPtraceEngineName ? 0 : host::online_cpus().size() * (sampling.events.size() + 6);
+      name == capture::kPtraceEngineName ? 0 : host::online_cpus().size() * (sampling.events.size() + 7);
   LOCUS_TRY(host::raise_descriptor_limit(for_events));
   if (name == capture::kPtraceEngineName) return capture::make_ptrace_engine(target, sampling, warn);
   if (name != "perf") {

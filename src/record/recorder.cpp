@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/huge_pages.h"
 #include "base/output_file.h"
 #include "capture/heap/heap_engine.h"
 #include "capture/ptrace/ptrace_engine.h"
@@ -133,6 +134,8 @@ class Recorder {
     engine_takes_child_signal_ = engine_->name() == capture::kPtraceEngineName;
     if (engine_takes_child_signal_) signals_.leave_child_signal();
     is_sparse_ = engine_->sampling().is_sparse() && engine_->name() != capture::kPtraceEngineName;
+
+    if (!is_sparse_ && !series_) put_heap_on_huge_pages();
 
     ProfileHead head = describe_recording(options_, *engine_);
     head.recording.notes = early_warnings_;

@@ -82,6 +82,8 @@ class Interpreter {
   virtual std::unique_ptr<ScriptReader> make_reader(const ScriptProcess& process) const = 0;
   // Whether a function of this file only passes calls on. Any thread may ask.
   virtual bool is_dispatch(std::string_view function) const = 0;
+  // Whether each frame of its generated code has a frame pointer, once it has begun to run.
+  virtual bool keeps_frame_pointers() const { return false; }
   // See unwind::Target::resumes_frame().
   virtual bool resumes_frames_at(Vma /*vma*/) const { return false; }
 };

@@ -66,6 +66,9 @@ struct CodeExtent {
 // Tags are below this; the pipeline keeps the bits above.
 inline constexpr uint64_t kTagLimit = uint64_t{1} << 60U;
 
+// For a frame that is the runtime's, but has no name in this sample.
+inline constexpr uint64_t kUnnamedTag = 3;
+
 // Made when a process is first seen in generated code, and then told of its files, old and new.
 class Runtime {
  public:

@@ -66,10 +66,13 @@ std::string SourceNames::decode(std::string_view symbol) {
 }
 
 std::string SourceNames::of(std::string_view symbol) {
-  constexpr size_t kMaxKept = 4096;
-  if (const auto known = decoded_.find(std::string(symbol)); known != decoded_.end()) return known->second;
+  constexpr size_t kMaxKept = 14'000;
+  if (last_ != nullptr && last_->first == symbol) return last_->second;
   if (decoded_.size() == kMaxKept) decoded_.clear();
-  return decoded_[std::string(symbol)] = decode(symbol);
+  const auto [entry, is_new] = decoded_.try_emplace(absl::string_view(symbol.data(), symbol.size()));
+  if (is_new) entry->second = decode(symbol);
+  last_ = &*entry;
+  return entry->second;
 }
 
 std::optional<std::string> SourceNames::of_folded(Vma vma) {

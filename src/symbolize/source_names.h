@@ -32,6 +32,7 @@ class SourceNames {
   const SymbolIndex& symbols_;
   std::optional<Survey> survey_;
   absl::flat_hash_map<std::string, std::string> decoded_;
+  const decltype(decoded_)::value_type* last_ = nullptr;  // addresses mostly come in order
 };
 
 }  // namespace locus::symbolize

@@ -83,6 +83,7 @@ class Walk {
       }
       if (frames_.size() == kMaxFrames) return cut(StackEnd::truncated, CutCause::frame_limit).end;
       enter(code, rule);
+      if (target_.knows_rest(frames_.back(), frames_.size() - 1)) return StackEnd::complete;
     }
   }
 
@@ -336,7 +337,8 @@ class Walk {
     Step step;
     if (code_ != nullptr && code_->generated) step = target_.step_generated(cursor_, frames_.back());
     if (step.kind == Step::Kind::declined) {
-      GeneratedRules* rules = code_ != nullptr && code_->generated ? target_.generated_rules() : nullptr;
+      GeneratedRules* rules =
+          code_ != nullptr && code_->generated ? target_.generated_rules(frames_.size() - 1) : nullptr;
       step = rules != nullptr && signal_frame_at_sp() == nullptr ? leave_generated(*rules) : guess();
     } else {
       sp_is_exact_ = true;

@@ -85,13 +85,16 @@ class Target {
   virtual const Code* find_known_code(RuntimeAddress address) { return find_code(address); }
   // Leaves a frame of generated code, and may set its tag.
   virtual Step step_generated(Cursor& /*cursor*/, Frame& /*frame*/) { return {}; }
-  // For generated code whose runtime declines. With null, the frame pointer is followed.
-  virtual GeneratedRules* generated_rules() { return nullptr; }
+  // For generated code whose runtime declines, in the frame at `index`. With null, the frame pointer is
+  // followed.
+  virtual GeneratedRules* generated_rules(size_t /*index*/) { return nullptr; }
   // The sample's PC and the return addresses that the frame pointer led to, read while the thread stood
   // still. They reach other stacks, which the copy does not. Empty if there are none.
   virtual std::span<const uint64_t> frame_pointer_chain() { return {}; }
   // Whether a runtime has a frame with a frame pointer return to this address, though no call precedes it.
   virtual bool resumes_frame(const Code& /*code*/, RuntimeAddress /*address*/) { return false; }
+  // True if it knows this frame and all its callers, so that the stack counts as whole with it.
+  virtual bool knows_rest(const Frame& /*frame*/, size_t /*index*/) { return false; }
   // Told why the stack is cut short, if the walk can tell.
   virtual void on_cut(CutCause /*cause*/) {}
 };

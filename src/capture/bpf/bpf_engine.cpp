@@ -74,6 +74,7 @@ class BpfWalker final : public KernelWalker {
     LOCUS_ASSIGN(KernelSettings settings, settings_for(kernel_));
     settings.scratch_slots = sampling.wall ? kScratchSlots : 1;
     settings.can_filter = can_filter;
+    settings.short_copy = kShortCopy;
     // Sparse samples get rules only for stacks that are deeper than a copy.
     settings.row_slots = sampling.is_sparse() ? kRowSlots / 8 : kRowSlots;
     tables_size_ = offsetof(KernelTables, rows) + size_t{settings.row_slots} * sizeof(bpf_u32);
@@ -115,9 +116,10 @@ class BpfWalker final : public KernelWalker {
     rules_->withdraw(pid, start, end);
   }
 
-  Result<void> set_output(int cpu, int event, bool copies_stacks) override {
-    if (bpf_map_update_elem(bpf_map__fd(map(copies_stacks ? "copying_outputs" : "outputs")), &cpu, &event,
-                            BPF_ANY) != 0) {
+  Result<void> set_output(int cpu, int event, Output output) override {
+    constexpr std::array kMaps = {"outputs", "short_copy_outputs", "copying_outputs"};
+    if (bpf_map_update_elem(bpf_map__fd(map(kMaps[static_cast<size_t>(output)])), &cpu, &event, BPF_ANY) !=
+        0) {
       return fail_errno("cannot connect the bpf engine to CPU {}", cpu);
     }
     return {};
@@ -140,7 +142,8 @@ class BpfWalker final : public KernelWalker {
     const Overflow overflow{.event_id = reader.u64(), .period = reader.u64()};
     const uint64_t words = std::min<uint64_t>(reader.u64(), kMostKernelFrames);
     const uint64_t words_in_frame = reader.u64();
-    if (words == 0 || reader.remaining() < words * sizeof(uint64_t)) return std::nullopt;
+    if (!reader.ok() || reader.remaining() < words * sizeof(uint64_t)) return std::nullopt;
+    if (words == 0) return overflow;  // the sample has a copy
     if (words_in_frame == 0) {
       const auto excerpt = reader.read<KernelExcerpt>();
       sample.arch = read_saved_registers(*kernel_, excerpt.registers, registers_);
@@ -169,7 +172,8 @@ class BpfWalker final : public KernelWalker {
     ByteReader reader(sent);
     const auto note = reader.read<KernelWaitNote>();
     if (!reader.ok() || (note.tag != kWaitTag && note.tag != kWakerTag)) return false;
-    if (read_stack(reader.rest(), sample)) sample.call_arguments = {note.arguments[0], note.arguments[1]};
+    if (read_stack(reader.rest(), sample) && sample.chain_is_complete)
+      sample.call_arguments = {note.arguments[0], note.arguments[1]};
     sample.woken_tid = static_cast<int32_t>(note.woken_tid);
     sample.is_outsider = (note.flags & kWakerIsOutside) != 0;
     if (note.tag == kWakerTag) return true;

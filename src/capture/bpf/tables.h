@@ -128,6 +128,7 @@ struct KernelSettings {
   bpf_u32 pid_namespace;  // the inode of the recorder's, or 0 for the first
   bpf_u32 can_filter;
   bpf_u32 scratch_slots;
+  bpf_u32 short_copy;
   bpf_u32 row_slots;  // a power of two
 };
 

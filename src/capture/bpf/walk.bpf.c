@@ -1,6 +1,6 @@
 // Runs in the kernel for each sample, and unwinds the user stack by compact rules. If it reaches the
-// outermost frame it sends the addresses, or through generated code an excerpt, and returns 0. In every other
-// case it returns 1, and the kernel writes the ordinary sample with its copy of the stack.
+// outermost frame it sends the addresses, or through generated code an excerpt of the stack. In every other
+// case the kernel writes a sample with its copy of the stack.
 //
 // For a launched command it also drops the samples of all other tasks, which lets events cover whole CPUs.
 //
@@ -146,6 +146,13 @@ struct {
   __uint(key_size, 4);
   __uint(value_size, 4);
 } outputs SEC(".maps");
+
+// The same, for events that also copy a short stack.
+struct {
+  __uint(type, kPerfEventArrayMap);
+  __uint(key_size, 4);
+  __uint(value_size, 4);
+} short_copy_outputs SEC(".maps");
 
 // The tasks of a launched command. An entry goes with its task, after the last of its instructions.
 struct {
@@ -418,6 +425,14 @@ static __always_inline int is_filtered_out(__u64 filter) {
          bpf_task_storage_get(&waits, task, 0, 0) == 0;
 }
 
+// The kernel's copy would stop at the first page that cannot be read.
+static __always_inline int has_short_stack(struct Walk* walk) {
+  enum { kArm64State = 33, kIs32Bit = 0x10 };
+  if (!start_walk(walk, bpf_get_current_task_btf())) return 0;
+  if (settings.link != 0 && (walk->registers[kArm64State] & kIs32Bit) != 0) return 0;
+  return bpf_probe_read_user(&walk->word, 1, (const void*)(walk->sp + settings.short_copy - 1)) != 0;
+}
+
 SEC("perf_event")
 int on_sample(void* sample) {
   struct KernelTables* shared = shared_tables();
@@ -431,7 +446,8 @@ int on_sample(void* sample) {
   const int in_pmu_interrupt = BPF_CORE_READ(event, pmu, task_ctx_nr) != kSoftwareContext;
   const __u32 most_frames =
       kMostKernelFrames - in_pmu_interrupt * (kMostKernelFrames - kMostFramesInPmuInterrupt);
-  if (!walk_user_stack(sample, shared, walk, kSampleSlot, most_frames)) return kCopyTheStack;
+  const int is_whole = walk_user_stack(sample, shared, walk, kSampleSlot, most_frames);
+  if (!is_whole && !has_short_stack(walk)) return kCopyTheStack;
 
   // An inherited event goes by its parent's ID.
   struct perf_event* parent = BPF_CORE_READ(event, parent);
@@ -439,9 +455,12 @@ int on_sample(void* sample) {
   struct perf_sample_data* data = overflow.data;
   walk->stack.event_id = BPF_CORE_READ(event, id);
   walk->stack.period = BPF_CORE_READ(data, period);
+  const __u32 cpu = bpf_get_smp_processor_id();
+  const __u64 head = __builtin_offsetof(struct KernelStack, words);
   const __u64 words = below(walk->stack.word_count - 1, kMostKernelFrames) + 1;
-  const long error = bpf_perf_event_output(sample, &outputs, bpf_get_smp_processor_id(), &walk->stack,
-                                           __builtin_offsetof(struct KernelStack, words) + words * 8);
+  if (!is_whole) walk->stack.word_count = 0;
+  const long error = is_whole ? bpf_perf_event_output(sample, &outputs, cpu, &walk->stack, head + words * 8)
+                              : bpf_perf_event_output(sample, &short_copy_outputs, cpu, &walk->stack, head);
   // With a full ring the kernel has counted the sample as lost, and must not do so again.
   return error == 0 || error == kRingIsFull ? kSendNothingMore : kCopyTheStack;
 }

@@ -23,7 +23,9 @@ EventSet::EventSet(Sampling sampling, const KernelFeatures& kernel, std::vector<
   attributes_.push_back(side_band_attributes(kernel));
   attributes_.push_back(program_output_attributes(kernel));
   attributes_.push_back(switch_record_attributes());
-  attributes_.push_back(copying_output_attributes(sampling_, kernel));
+  attributes_.insert(attributes_.end(), 2, copying_output_attributes(sampling_, kernel));
+  attributes_[short_copy_layout()].sample_stack_user =
+      std::min(sampling_.stack_size, KernelWalker::kShortCopy);
   attributes_.insert(attributes_.end(), 2, breakpoint_attributes(sampling_, kernel));
   for (const perf_event_attr& attr : attributes_) {
     layouts_.push_back(RecordLayout::of(attr, static_cast<uint32_t>(layouts_.size())));
@@ -147,8 +149,13 @@ Result<EventSet::OpenEvent> EventSet::open_one(uint32_t layout, Scope scope, siz
       ioctl(event->get(), PERF_EVENT_IOC_ID, &id) != 0) {
     return fail_errno("cannot connect the event '{}' to its ring", spec.name);
   }
-  if (kind_of(layout) == kWalkerOutput)
-    LOCUS_TRY(walker_->set_output(cpu, event->get(), layout == copying_layout()));
+  if (kind_of(layout) == kWalkerOutput) {
+    using enum KernelWalker::Output;
+    LOCUS_TRY(walker_->set_output(cpu, event->get(),
+                                  layout == walker_layout()    ? plain
+                                  : layout == copying_layout() ? copy
+                                                               : short_copy));
+  }
   const bool only_notes_time = sampling_.wall && layout == sampling_.off_cpu_event();
   // An event that takes no program has its stacks copied, but then it has no filter either.
   if (walker_ != nullptr && layout < side_band_layout() &&

@@ -64,9 +64,7 @@ class EventSet {
   const RecordLayout* layout_of(uint64_t event_id) const;
   // The same for other threads.
   std::optional<RecordLayout> copy_layout_of(uint64_t event_id) const;
-  bool is_from_walker(const RecordLayout& layout) const {
-    return layout.event == walker_layout() || layout.event == copying_layout();
-  }
+  bool is_from_walker(const RecordLayout& layout) const { return kind_of(layout.event) == kWalkerOutput; }
   bool is_of_watched_calls(const RecordLayout& layout) const { return layout.event > copying_layout(); }
   bool is_of_wakers(const RecordLayout& layout) const {
     return layout.event > sampling_.off_cpu_event() && layout.event < side_band_layout();
@@ -94,7 +92,8 @@ class EventSet {
 
   uint32_t side_band_layout() const { return side_band_layout_; }
   uint32_t walker_layout() const { return side_band_layout() + 1; }
-  uint32_t copying_layout() const { return walker_layout() + 2; }
+  uint32_t short_copy_layout() const { return walker_layout() + 2; }
+  uint32_t copying_layout() const { return walker_layout() + 3; }
   bool runs_on_cpu(uint32_t layout, int cpu) const;
   Kind kind_of(uint32_t layout) const;
   Result<OpenEvent> open_one(uint32_t layout, Scope scope, size_t cpu_index, int leader);

@@ -12,6 +12,11 @@ namespace locus::capture {
 
 class KernelWalker : public ChainSink {
  public:
+  // What the kernel adds to a record of the program. A copy takes its whole size in the ring, however little
+  // of it there is to fill, so short stacks get short ones.
+  enum class Output : uint8_t { plain, short_copy, copy };
+  static constexpr uint32_t kShortCopy = 16 << 10;
+
   // The event that was sampled.
   struct Overflow {
     uint64_t event_id = 0;
@@ -39,7 +44,7 @@ class KernelWalker : public ChainSink {
   // For the event of context switches under --wall; -1 if no such event is needed.
   virtual int switch_program() const = 0;
   // Gives the program a bpf-output event that it writes to on one CPU.
-  virtual Result<void> set_output(int cpu, int event, bool copies_stacks) = 0;
+  virtual Result<void> set_output(int cpu, int event, Output output) = 0;
   virtual void set_timing_waits(bool is_on) = 0;
   // The threads of a process of the target. Those that were asleep already count as waiting since `time`.
   virtual std::vector<Sleeper> first_sleepers(int32_t pid, uint64_t time) = 0;

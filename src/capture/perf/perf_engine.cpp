@@ -153,8 +153,11 @@ class PerfEngine final : public Engine, private events::Sink {
     for (drain(sink); is_held_up_; drain(sink)) usleep(1000);
     waits_.announce_last(chains_.followed(), sink);
     cover_new_cpus(true);
-    // The kernel tells of a loss in the ring only along with the next record, and there is none.
-    const EventSet::Totals totals = events_.read_totals();
+    // The kernel tells of a loss in the ring only along with the next record, and there is none. Its own
+    // count may also hold periods that a late timer has skipped, which are unsampled time and no fault of the
+    // recorder.
+    EventSet::Totals totals = events_.read_totals();
+    if (!rings_.may_hide_lost_samples()) totals.lost_samples = lost_.samples;
     on_loss({.time = now_ns(),
              .samples = totals.lost_samples - std::min(totals.lost_samples, lost_.samples),
              .other_records = totals.lost_side_band - std::min(totals.lost_side_band, lost_.other_records)});
@@ -177,8 +180,9 @@ class PerfEngine final : public Engine, private events::Sink {
   CpuTime cpu_time_from(const EventSet::Totals& totals) const {
     // On whole CPUs the count runs on through idle time, and no task is too short to be sampled.
     if (target_.all) return {.counted_ns = missed_ns_};
-    const uint64_t lost =
-        sampling_.events.size() == 1 && !sampling_.off_cpu ? lost_.samples : totals.lost_clock_samples;
+    const uint64_t lost = sampling_.events.size() == 1 && !sampling_.off_cpu
+                              ? lost_.samples
+                              : std::min(lost_.samples, totals.lost_clock_samples);
     CpuTime time{totals.clock_ns, (clock_samples_ + lost) * clock_period()};
     if (const auto used =
             missed_ns_ > 0 && cgroup_time_at_start_ ? coverage_.cgroup_cpu_time() : std::nullopt)
@@ -349,7 +353,9 @@ Result<std::unique_ptr<Engine>> make_perf_engine(const Target& target, Sampling 
   LOCUS_ASSIGN(const KernelFeatures kernel, KernelFeatures::probe());
   LOCUS_TRY(settle_sampling(sampling, kernel, warn));
   const std::vector<int> cpus = host::online_cpus();
-  LOCUS_ASSIGN(RingSet rings, RingSet::create(cpus, sampling));
+  LOCUS_ASSIGN(RingSet rings, RingSet::create(cpus, sampling,
+                                              walker && !sampling.off_cpu ? 2 * KernelWalker::kShortCopy
+                                                                          : sampling.stack_size));
   if (sampling.call_graph == CallGraph::dwarf && rings.plan().stack_size < sampling.stack_size) {
     sampling.stack_size = rings.plan().stack_size;
     warn(

@@ -49,7 +49,8 @@ Ring::Ring(UniqueFd event, void* memory, size_t size)
     : event_(std::move(event)),
       control_(static_cast<perf_event_mmap_page*>(memory)),
       data_(static_cast<const uint8_t*>(memory) + control_size()),
-      size_(size) {}
+      size_(size),
+      room_at_refresh_(size) {}
 
 Ring::Ring(Ring&& other) noexcept
     : event_(std::move(other.event_)),
@@ -57,7 +58,9 @@ Ring::Ring(Ring&& other) noexcept
       data_(other.data_),
       size_(other.size_),
       head_(other.head_),
-      tail_(other.tail_) {}
+      tail_(other.tail_),
+      room_at_refresh_(other.room_at_refresh_),
+      may_hide_a_loss_(other.may_hide_a_loss_) {}
 
 Ring::~Ring() {
   if (control_ != nullptr) munmap(control_, control_size() + size_);
@@ -65,7 +68,9 @@ Ring::~Ring() {
 
 void Ring::refresh() {
   const uint32_t head = load_position(control_->data_head);
-  head_ = tail_ + static_cast<uint32_t>(head - static_cast<uint32_t>(tail_));
+  const uint32_t added = head - static_cast<uint32_t>(head_);
+  if (added != 0) may_hide_a_loss_ = added + uint64_t{UINT16_MAX} > room_at_refresh_;
+  head_ += added;
   room_at_refresh_ = size_ - (head_ - tail_);
 }
 

@@ -41,6 +41,9 @@ class Ring {
   void refresh();
   // Whether, at the last refresh(), a record of this size would not have fitted.
   bool was_too_full_for(size_t size) const { return room_at_refresh_ < size; }
+  // Whether a record may have been dropped since the last that was written. The kernel tells only with the
+  // next.
+  bool may_hide_a_loss() const { return may_hide_a_loss_; }
   // The oldest record, or nothing. Valid until pop().
   Bytes front();
   // Gives that record's room back to the kernel.
@@ -56,6 +59,7 @@ class Ring {
   uint64_t head_ = 0;
   uint64_t tail_ = 0;
   uint64_t room_at_refresh_ = 0;
+  bool may_hide_a_loss_ = false;
   size_t front_size_ = 0;
   std::vector<uint8_t> unwrapped_;  // a record that goes round the end
 };

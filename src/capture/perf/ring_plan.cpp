@@ -10,7 +10,7 @@ namespace {
 constexpr uint64_t kSampleOverhead = 512;
 // How long the recorder may be kept off the CPU before samples are lost.
 constexpr uint64_t kMillisecondsHeld = 100;
-constexpr uint64_t kLargestSampleRing = 32 << 20;
+constexpr uint64_t kLargestSampleRing = 64 << 20;
 constexpr uint64_t kSmallestWantedRing = 512 << 10;
 constexpr uint64_t kLargestSideBandRing = 1 << 20;
 constexpr uint64_t kFewestSamplesWanted = 32;

@@ -57,8 +57,10 @@ RingSet::Record RingSet::describe(Bytes bytes, size_t cpu_index) {
   return record;
 }
 
-Result<RingSet> RingSet::create(const std::vector<int>& cpus, const Sampling& sampling) {
-  RingNeeds needs{cpus.size(), static_cast<size_t>(getpagesize()), expected_samples_per_second(sampling),
+Result<RingSet> RingSet::create(const std::vector<int>& cpus, const Sampling& sampling, uint32_t usual_copy) {
+  const uint64_t rate = expected_samples_per_second(sampling) * std::min(usual_copy, sampling.stack_size) /
+                        std::max(sampling.stack_size, 1U);
+  RingNeeds needs{cpus.size(), static_cast<size_t>(getpagesize()), rate,
                   sampling.call_graph == CallGraph::dwarf ? sampling.stack_size : 0,
                   ring_budget(cpus.size())};
   // The user's other recorders may hold part of the allowance, and only trying tells.
@@ -102,6 +104,13 @@ bool RingSet::wait(int wake_fd, uint64_t timeout_ns, bool for_samples) {
   polled_.front().fd = wake_fd;
   const timespec timeout{static_cast<time_t>(timeout_ns / kSecond), static_cast<long>(timeout_ns % kSecond)};
   return ppoll(polled_.data(), polled_.size(), &timeout, nullptr) > 0 && polled_.front().revents != 0;
+}
+
+bool RingSet::may_hide_lost_samples() const {
+  for (size_t index = 0; index < rings_.size(); index += 2) {
+    if (rings_[index].may_hide_a_loss()) return true;
+  }
+  return false;
 }
 
 // The kernel commits a record before its task goes on. So if A could have caused B, and B is stamped

@@ -15,7 +15,8 @@ namespace locus::capture {
 class RingSet {
  public:
   // Takes the largest rings that the limits on locked memory allow.
-  static Result<RingSet> create(const std::vector<int>& cpus, const Sampling& sampling);
+  // `usual_copy` is how many bytes of stack a sample is expected to bring, at most.
+  static Result<RingSet> create(const std::vector<int>& cpus, const Sampling& sampling, uint32_t usual_copy);
 
   const RingPlan& plan() const { return plan_; }
   // By index into `cpus`.
@@ -45,6 +46,7 @@ class RingSet {
   // tells of a loss only along with that ring's next record, which may never come; so `on_overflow` follows
   // the last record of a full ring of mapping and process events.
   void drain(const std::function<bool(const Record&)>& deliver, const std::function<void()>& on_overflow);
+  bool may_hide_lost_samples() const;
 
  private:
   RingSet() = default;

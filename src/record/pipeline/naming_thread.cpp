@@ -49,10 +49,12 @@ void NamingThread::run() {
     lock.unlock();
 
     // Neighbours share debug data.
-    std::sort(batch.begin(), batch.end(), [](const Request& a, const Request& b) {
-      return std::tie(a.part, a.image, a.offset) < std::tie(b.part, b.image, b.offset);
-    });
-    for (const Request& request : batch) {
+    std::vector<std::tuple<uint32_t, profile::ImageId, FileOffset, const Request*>> order;
+    order.reserve(batch.size());
+    for (const Request& each : batch) order.emplace_back(each.part, each.image, each.offset, &each);
+    std::sort(order.begin(), order.end());
+    for (const auto& place : order) {
+      const Request& request = *std::get<const Request*>(place);
       if (request.task) {
         request.task(warn);
         continue;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <deque>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -32,7 +33,7 @@ class NamingThread {
     bool is_dispatch = false;
   };
   struct Results {
-    std::vector<Answer> answers;
+    std::deque<Answer> answers;
     std::vector<std::string> warnings;
     // The parts before this one have all their answers.
     uint32_t first_waiting_part = UINT32_MAX;

@@ -39,6 +39,9 @@ class ProfileRows final : public TrackingObserver {
     if (is_new) entry->second = add_location(image, offset, is_return_address, kind);
     return entry->second;
   }
+  static void prefetch(const CodeImage& image, FileOffset offset, bool is_return_address) {
+    image.locations.prefetch(offset.value * 2 + (is_return_address ? 1 : 0));
+  }
   // For an address in no image.
   profile::LocationId unplaced(RuntimeAddress address, bool is_return_address, profile::FrameKind kind);
   profile::LocationId location(const KeptFrame& frame);

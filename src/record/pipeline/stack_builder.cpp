@@ -18,6 +18,8 @@ StackEnd StackBuilder::build(const events::Sample& sample, TrackedProcess& proce
   process_ = &process;
   runtimes_told_ = false;
   locations_.clear();
+  frame_starts_.clear();
+  last_ = last_stack_for(sample, kept != nullptr);
 
   if (sample.in_kernel || !sample.kernel_chain.empty()) add_kernel_frames(kept);
   StackEnd end = find_user_frames();
@@ -29,13 +31,54 @@ StackEnd StackBuilder::build(const events::Sample& sample, TrackedProcess& proce
     read_script_frames(end);
     merge_script_frames(kept);
   } else {
-    for (const unwind::Frame& frame : frames_) add_user_frame(frame, kept);
+    add_native_frames(kept);
   }
+  if (last_ != nullptr) remember_stack(end);
   if (rules_ != nullptr && sample.arch != nullptr && !sample.stack.empty() && !frames_.empty() &&
       !sample.allocation)
     help_engine(end);
   forget_walk();
   return end;
+}
+
+// Null unless the stack alone decides the frames, and all that is wanted of them is their locations.
+LastStack* StackBuilder::last_stack_for(const events::Sample& sample, bool keeps_frames) {
+  const bool has_chain = sample.runtime_chain || (process_->script && !process_->script->reads_stack());
+  if (!live_ || !process_->generated || process_->id == profile::kNone || sample.arch == nullptr ||
+      sample.stack.empty() || has_chain || keeps_frames || notes_script_places_ || sample.allocation)
+    return nullptr;
+  LastStack& last = last_stacks_[sample.cpu];
+  last.compare_with(sample, uint64_t{rows_.part()} << 32U | process_->id);
+  return &last;
+}
+
+void StackBuilder::remember_stack(StackEnd end) {
+  last_->append_shared(locations_);
+  // A later sample may find the name that this one lacks.
+  const bool lacks_name =
+      std::ranges::any_of(
+          frames_,
+          [](const auto& frame) { return frame.tag % runtime::kTagLimit == runtime::kUnnamedTag; }) ||
+      (process_->script && std::ranges::any_of(script_.frames, [this](const runtime::ScriptFrame& frame) {
+         return frame.host < new_frame_count() && frame.function->file.empty();
+       }));
+  if (end != StackEnd::complete || lacks_name) return last_->forget();
+  last_->keep(*sample_, frames_, frame_starts_, locations_);
+}
+
+void StackBuilder::add_native_frames(std::vector<KeptFrame>* kept) {
+  // The innermost are seldom in the CPU's caches, and their lookups need not wait for each other.
+  constexpr size_t kColdFrames = 12;
+  const std::span frames = std::span(frames_).first(new_frame_count());
+  for (const unwind::Frame& frame : frames.first(std::min(frames.size(), kColdFrames))) {
+    if (const auto* walked = static_cast<const WalkedCode*>(frame.handle))
+      ProfileRows::prefetch(*walked->image, walked->offset + (frame.address - walked->code.start),
+                            frame.is_return_address);
+  }
+  for (const unwind::Frame& frame : frames) {
+    frame_starts_.push_back(static_cast<uint32_t>(locations_.size()));
+    add_user_frame(frame, kept);
+  }
 }
 
 // Those of the preloaded library, which are no part of the program.
@@ -90,8 +133,9 @@ void StackBuilder::merge_script_frames(std::vector<KeptFrame>* kept) {
     if (notes_script_places_ && !call.empty() && !call[0].function->file.empty())
       script_places_.push_back({locations_.back(), image.id, call});
   };
-  for (uint32_t index = 0; index < frames_.size(); ++index) {
+  for (uint32_t index = 0; index < new_frame_count(); ++index) {
     const unwind::Frame& frame = frames_[index];
+    frame_starts_.push_back(static_cast<uint32_t>(locations_.size()));
     const auto* walked = static_cast<const WalkedCode*>(frame.handle);
     const bool is_dispatch = script_.native[index].is_dispatch;
     const bool is_replaced = !rest.empty() && rest[0].host == index && rest[0].replaces_host;
@@ -166,6 +210,7 @@ void StackBuilder::add_kernel_frames(std::vector<KeptFrame>* kept) {
 StackEnd StackBuilder::find_user_frames() {
   const events::Sample& sample = *sample_;
   cut_cause_ = CutCause::unknown;
+  if (last_ != nullptr) last_->start_over();
   if (sample.in_kernel && process_->in_exec) return StackEnd::kernel_only;
 
   if (sample.arch != nullptr && (!sample.stack.empty() || sample.user_chain.empty())) {
@@ -239,6 +284,9 @@ void StackBuilder::touch_stack() const {
 void StackBuilder::help_engine(StackEnd end) {
   TrackedProcess::Excerpts& excerpts = process_->excerpts;
   if (sample_->stack_is_excerpt) {
+    // Within the window, a copy would have done no better.
+    constexpr uint64_t kSurelyInWindow = 256;
+    if (end != StackEnd::complete && frames_.back().sp - frames_[0].sp < kSurelyInWindow) return;
     ++(end == StackEnd::complete ? excerpts.whole : excerpts.short_ones);
     if (excerpts.are_failing()) rules_->offer_generated(sample_->pid, {});
     return;
@@ -343,6 +391,16 @@ GeneratedCode& StackBuilder::runtimes() {
     generated.begin_sample(*sample_);
   }
   return generated;
+}
+
+unwind::GeneratedRules* StackBuilder::generated_rules(size_t index) {
+  // Nearer the leaf, a frame may be half built even though it has made a call.
+  constexpr size_t kFirstWholeFrame = 3;
+  const bool is_whole =
+      index >= kFirstWholeFrame && frames_[index].is_return_address && !sample_->arch->has_link_register;
+  return is_whole && process_->script && process_->script->interpreter().keeps_frame_pointers()
+             ? nullptr
+             : runtimes().rules();
 }
 
 bool StackBuilder::resumes_frame(const unwind::Code& code, RuntimeAddress address) {

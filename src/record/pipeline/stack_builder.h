@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "record/embed/embedder.h"
+#include "record/pipeline/last_stack.h"
 #include "record/pipeline/pipeline.h"
 #include "record/pipeline/profile_rows.h"
 #include "record/tracking/process_table.h"
@@ -60,11 +61,17 @@ class StackBuilder final : private unwind::Target {
     return process_->space.find(address) != nullptr ? find_code(address) : nullptr;
   }
   unwind::Step step_generated(unwind::Cursor& cursor, unwind::Frame& frame) override;
-  unwind::GeneratedRules* generated_rules() override { return runtimes().rules(); }
+  unwind::GeneratedRules* generated_rules(size_t index) override;
+  bool knows_rest(const unwind::Frame& frame, size_t index) override {
+    return last_ != nullptr && last_->is_shared(frame, index);
+  }
   std::span<const uint64_t> frame_pointer_chain() override { return sample_->frame_pointer_chain; }
   bool resumes_frame(const unwind::Code& code, RuntimeAddress address) override;
   void on_cut(CutCause cause) override;
 
+  LastStack* last_stack_for(const events::Sample& sample, bool keeps_frames);
+  void add_native_frames(std::vector<KeptFrame>* kept);
+  void remember_stack(StackEnd end);
   void add_kernel_frames(std::vector<KeptFrame>* kept);
   StackEnd find_user_frames();
   void use_precise_leaf();
@@ -73,6 +80,10 @@ class StackBuilder final : private unwind::Target {
   void read_script_frames(StackEnd end);
   void merge_script_frames(std::vector<KeptFrame>* kept);
   bool add_missing_mapping();
+  // The walk has ended at a frame of the last stack, if there is one.
+  size_t new_frame_count() const {
+    return frames_.size() - (last_ != nullptr && last_->has_shared_frame() ? 1 : 0);
+  }
   void forget_walk();
   void follow_chain(std::span<const uint64_t> chain);
   void touch_stack() const;
@@ -91,6 +102,7 @@ class StackBuilder final : private unwind::Target {
   bool notes_script_places_;
   capture::RuleSink* rules_;
   std::vector<DeepImage> deep_images_;
+  absl::flat_hash_map<uint32_t, LastStack> last_stacks_;  // by CPU, which bounds them
 
   // Of the sample in hand.
   const events::Sample* sample_ = nullptr;
@@ -105,6 +117,8 @@ class StackBuilder final : private unwind::Target {
   std::vector<ScriptPlace> script_places_;
   std::vector<RuntimeAddress> misses_;  // that the walk asked for, and no known mapping holds
   std::vector<profile::LocationId> locations_;
+  LastStack* last_ = nullptr;
+  std::vector<uint32_t> frame_starts_;  // in `locations_`
 };
 
 }  // namespace locus::record

@@ -11,11 +11,12 @@ class SymbolListCache {
  public:
   explicit SymbolListCache(std::string path) : path_(std::move(path)) {}
 
-  // As of `time` or later, since code comes and goes.
+  // As of `time` or later, since code comes and goes. With 0, only the kernel's own are sure to be there.
   const host::KernelSymbols& since(uint64_t time, const Warn& warn) {
     if (read_at_ > time) return symbols_;
-    read_at_ = now_ns();
-    auto fresh = host::KernelSymbols::read(path_);
+    const bool is_built_in = time == 0 && path_ == host::kKallsymsPath;
+    read_at_ = is_built_in ? 1 : now_ns();
+    auto fresh = is_built_in ? host::KernelSymbols::read_built_in() : host::KernelSymbols::read(path_);
     if (fresh) symbols_ = std::move(*fresh);
     if (!fresh && warn) warn(fmt::format("kernel code has no names: {}", fresh.error().message));
     return symbols_;
@@ -176,7 +177,7 @@ CodeImage KernelImages::module(const std::string& path, const std::string& build
 
 CodeImage KernelImages::generated(const host::KernelCodeRange& code, bool is_name_cut) const {
   CodeImage image = describe(profile::ImageKind::module, code.name, "");
-  ListedCode listed{is_name_cut ? running_symbols_ : nullptr, code.start, "bpf"};
+  ListedCode listed{is_name_cut ? running_symbols_ : nullptr, code.start, "bpf", 1};
   image.namer = std::make_shared<KernelCodeNamer>(std::nullopt, std::move(listed), code.name);
   return image;
 }

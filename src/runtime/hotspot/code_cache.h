@@ -3,9 +3,9 @@
 // block starts, and the blob follows the block's header.
 #pragma once
 
-#include <map>
+#include <absl/container/btree_map.h>
+
 #include <memory>
-#include <unordered_map>
 
 #include "events/frame_recipe.h"
 #include "runtime/hotspot/methods.h"
@@ -92,8 +92,8 @@ class CodeCache {
   Methods& methods_;
   std::vector<Heap> heaps_;
   uint64_t heaps_read_at_ = 0;
-  std::map<uint64_t, std::shared_ptr<Blob>> blobs_;  // by their ends; they do not overlap
-  BlobPtr interpreter_;                              // half of all frames, and it never goes
+  absl::btree_map<uint64_t, std::shared_ptr<Blob>> blobs_;  // by their ends; they do not overlap
+  BlobPtr interpreter_;                                     // half of all frames, and it never goes
   uint64_t last_serial_ = 0;
 };
 

@@ -2,20 +2,22 @@
 
 #include "base/clock.h"
 #include "runtime/hotspot/allocations.h"
+#include "runtime/runtime.h"
 
 namespace locus::runtime::hotspot {
 namespace {
 
 // A tag is the same for two frames at one address only if they have the same names.
 uint64_t tag_of(const FrameOwner& owner) {
-  enum : uint8_t { kCompiled, kInterpreted, kStub, kUnknown };
+  enum : uint8_t { kCompiled, kInterpreted, kStub };
+  static_assert(kUnnamedTag % 4 > kStub);
   const auto make = [](uint64_t value, unsigned kind) { return (value << 2U | kind) % kTagLimit; };
   if (owner.compiled) return make(owner.compiled->serial << 1U | (owner.in_body ? 1 : 0), kCompiled);
   if (owner.interpreted) {
     return make(owner.interpreted->serial << 17U | (owner.bytecode_index ? *owner.bytecode_index + 1 : 0),
                 kInterpreted);
   }
-  return owner.stub.empty() ? make(0, kUnknown) : make(std::hash<std::string>()(owner.stub), kStub);
+  return owner.stub.empty() ? kUnnamedTag : make(std::hash<std::string>()(owner.stub), kStub);
 }
 
 }  // namespace

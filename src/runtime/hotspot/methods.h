@@ -2,8 +2,9 @@
 // ConstantPool (the method's name), and that to its class.
 #pragma once
 
+#include <absl/container/node_hash_map.h>
+
 #include <memory>
-#include <unordered_map>
 #include <vector>
 
 #include "profile/model.h"
@@ -82,8 +83,8 @@ class Methods {
 
   Memory& memory_;
   const Layout& layout_;
-  std::unordered_map<uint64_t, Entry> entries_;
-  std::unordered_map<uint64_t, Class> classes_;  // by constant pool
+  absl::node_hash_map<uint64_t, Entry> entries_;
+  absl::node_hash_map<uint64_t, Class> classes_;  // by constant pool
   size_t cached_bytes_ = 0;
   uint64_t last_serial_ = 0;
   uint64_t unloading_until_ = 0;

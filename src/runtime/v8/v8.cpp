@@ -274,6 +274,7 @@ class V8 final : public Interpreter {
 
   std::string_view language() const override { return "javascript"; }
   bool is_dispatch(std::string_view function) const override { return matches_any(function, kDispatch); }
+  bool keeps_frame_pointers() const override { return true; }
   // The frames that deoptimisation builds return to the start of a builtin.
   bool resumes_frames_at(Vma vma) const override {
     return layout_.builtins.contains(vma.value) && vma.value % 32 == 0;

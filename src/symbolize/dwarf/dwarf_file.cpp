@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/disk_cache.h"
+
 namespace locus::symbolize {
 namespace {
 
@@ -11,6 +13,7 @@ constexpr uint64_t kLongestLengthField = 12;
 constexpr uint64_t kMaxUnitSize = uint64_t{1} << 30U;
 // A smaller section is decompressed whole, which is quicker.
 constexpr uint64_t kMinStreamedSize = uint64_t{16} << 20U;
+constexpr uint64_t kMinCachedSize = uint64_t{256} << 10U;
 constexpr uint64_t kWorkPerByte = 32;
 
 }  // namespace
@@ -25,12 +28,34 @@ DwarfFile::DwarfFile(std::shared_ptr<const elf::ElfFile> file, Warn warn, bool i
                      elf::Placement placement)
     : file_(std::move(file)), warn_(std::move(warn)), is_split_(is_split), placement_(std::move(placement)) {}
 
+DwarfFile::~DwarfFile() {
+  constexpr uint64_t kWorthKeeping = uint64_t{4} << 20U;
+  for (size_t index = 0; index < sections_.size(); ++index) {
+    const std::optional<Opened>& opened = sections_[index];
+    if (!opened || !opened->stream || opened->stream->reach() < opened->cached_reach + kWorthKeeping)
+      continue;
+    if (const std::string key = cache_key(); !key.empty())
+      DiskCache::of_user().store(fmt::format("{} checkpoints {}", key, index), opened->stream->save());
+  }
+}
+
+// A build ID alone is any process's to forge. Damage is to be reported in each run.
+std::string DwarfFile::cache_key() const {
+  if (is_damaged_ || file_->version().empty() || file_->build_id().empty() || file_->is_relocatable() ||
+      file_->was_overwritten() || (supplement != nullptr && supplement->is_damaged_) ||
+      file_->stored_section(".debug_info").value_or(elf::StoredSection()).size < kMinCachedSize)
+    return "";
+  return fmt::format("dwarf {} {} {}", file_->build_id(), file_->version(),
+                     supplement != nullptr ? supplement->file_->version() : "");
+}
+
 bool DwarfFile::is_in(const elf::ElfFile& file) {
   const auto stored = file.stored_section(".debug_info");
   return !stored || stored->size != 0;
 }
 
 void DwarfFile::report_damage(std::string_view what) const {
+  is_damaged_ = true;
   warn_(fmt::format("{} has damaged {}, so some lines or inlined calls are missing", file_->name(), what));
 }
 
@@ -47,12 +72,19 @@ DwarfFile::Opened& DwarfFile::open(DwarfSection section) {
       section <= DwarfSection::line && !needs_relocation) {
     opened.stream = std::make_unique<elf::SeekableZlib>(*file_, *stored);
     opened.size = stored->size;
+    if (const std::string key = cache_key(); !key.empty()) {
+      const auto saved =
+          DiskCache::of_user().load(fmt::format("{} checkpoints {}", key, static_cast<size_t>(section)));
+      if (saved) opened.stream->restore(as_bytes(*saved));
+      opened.cached_reach = opened.stream->reach();
+    }
     // Its own word for its size is not yet proved.
     allowance_ += kWorkPerByte * std::min<uint64_t>(opened.size, uint64_t{stored->data.size()} * 16);
     return opened;
   }
   const auto content = file_->section_content(name);
   if (!content) warn_(content.error().message);
+  is_damaged_ |= !content;
   opened.bytes = content.value_or(Bytes());
   if (needs_relocation) {
     opened.relocated = elf::relocated(*file_, name, opened.bytes, placement_);
@@ -102,7 +134,8 @@ uint64_t DwarfFile::unit_size(DwarfSection section, uint64_t offset) {
 
 SectionPart DwarfFile::unit_at(DwarfSection section, uint64_t offset, uint64_t limit) {
   // On the way there, the starts of units come free. Later they would cost a second pass.
-  if (section == DwarfSection::info && open(section).stream) unit_holding(offset);
+  if (section == DwarfSection::info && open(section).stream && open(section).cached_reach == 0)
+    unit_holding(offset);
   return read(section, offset, std::min(limit, unit_size(section, offset)));
 }
 

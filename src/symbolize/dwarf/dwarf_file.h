@@ -41,6 +41,8 @@ class DwarfFile {
   DwarfFile(std::shared_ptr<const elf::ElfFile> file, Warn warn, bool is_split = false,
             elf::Placement placement = {});
 
+  ~DwarfFile();
+
   static bool is_in(const elf::ElfFile& file);
 
   const elf::ElfFile& elf() const { return *file_; }
@@ -60,6 +62,9 @@ class DwarfFile {
 
   void report_damage(std::string_view what) const;
 
+  // What is worked out from large debug data is kept between runs, under this and more. Empty if it is not.
+  std::string cache_key() const;
+
   // The file that dwz moved shared entries and strings to, or null.
   DwarfFile* supplement = nullptr;
 
@@ -72,6 +77,7 @@ class DwarfFile {
     // What was last read from `stream`. Reading on from there does not start again at a checkpoint.
     std::string recent;
     uint64_t recent_offset = 0;
+    uint64_t cached_reach = 0;  // of the checkpoints that an earlier run left
   };
   Opened& open(DwarfSection section);
   SectionPart read(DwarfSection section, uint64_t offset, uint64_t size);
@@ -82,6 +88,7 @@ class DwarfFile {
   Warn warn_;
   bool is_split_;
   elf::Placement placement_;
+  mutable bool is_damaged_ = false;
   std::array<std::optional<Opened>, static_cast<size_t>(DwarfSection::count)> sections_;
   std::vector<uint64_t> unit_starts_ = {0};   // as far as they are known
   uint64_t allowance_ = uint64_t{16} << 20U;  // grows with each section that is opened

@@ -4,6 +4,7 @@
 
 #include <list>
 
+#include "base/disk_cache.h"
 #include "base/sorted_ranges.h"
 #include "base/text.h"
 #include "elf/debuginfod.h"
@@ -144,16 +145,35 @@ class DwarfIndex::State {
     // A split unit has the entries, and its skeleton the lines.
     UnitIndex(const DwarfUnit& with_lines, DwarfUnit& with_entries, bool with_discriminators)
         : lines(with_lines, with_discriminators), scopes(with_entries) {}
+    UnitIndex(ByteReader saved, DwarfFile& file) : lines(saved), scopes(saved, file) {}
 
     LineTable lines;
     ScopeIndex scopes;
   };
+
+  std::optional<std::string> load_cached(std::string_view what) const {
+    const std::string key = with_discriminators_ ? "" : file_.cache_key();
+    return key.empty() ? std::nullopt : DiskCache::of_user().load(fmt::format("{} {}", key, what));
+  }
+
+  void store_cached(std::string_view what, const std::function<void(std::string&)>& save) const {
+    const std::string key = with_discriminators_ ? "" : file_.cache_key();
+    if (key.empty()) return;
+    std::string saved;
+    save(saved);
+    DiskCache::of_user().store(fmt::format("{} {}", key, what), saved);
+  }
 
   // The ranges of the units that .debug_aranges leaves out, as it does all of Clang's.
   const std::vector<UnitRange>& unlisted() {
     constexpr uint64_t kRootSize = 2048;
     if (unlisted_) return *unlisted_;
     std::vector<UnitRange>& found = unlisted_.emplace();
+    if (const auto saved = load_cached("unlisted")) {
+      ByteReader in(as_bytes(*saved));
+      read_array(in, found);
+      return found;
+    }
     absl::flat_hash_set<uint64_t> listed;
     for (const UnitRange& range : listed_) listed.insert(range.unit);
     std::vector<AddressRange> ranges;
@@ -173,12 +193,16 @@ class DwarfIndex::State {
       for (const AddressRange& range : ranges) found.push_back({range, *offset});
     }
     sort_by_start(found);
+    store_cached("unlisted", [&](std::string& out) { append_array(out, found); });
     return found;
   }
 
   const UnitIndex& index_of(uint64_t offset) {
     std::unique_ptr<UnitIndex>& index = indexes_[offset];
     if (index) return *index;
+    const std::string what = fmt::format("unit {}", offset);
+    if (const auto saved = load_cached(what))
+      return *(index = std::make_unique<UnitIndex>(ByteReader(as_bytes(*saved)), file_));
     const auto unit = DwarfUnit::open(file_, offset);
     if (!unit) {
       file_.report_damage("debug entries");
@@ -187,6 +211,13 @@ class DwarfIndex::State {
     }
     const auto split = unit->root().get(Attribute::dwo_name) ? split_.find(*unit) : nullptr;
     index = std::make_unique<UnitIndex>(*unit, split ? *split : *unit, with_discriminators_);
+    // The file of a split unit may come or change.
+    if (!unit->root().get(Attribute::dwo_name)) {
+      store_cached(what, [&](std::string& out) {
+        index->lines.save(out);
+        index->scopes.save(out, file_);
+      });
+    }
     return *index;
   }
 
@@ -230,8 +261,8 @@ class DwarfIndex::State {
 
   bool with_discriminators_;
   elf::DebugSearch search_;
+  std::optional<DwarfFile> supplement_;  // outlives the file that points to it
   DwarfFile file_;
-  std::optional<DwarfFile> supplement_;
   SplitUnits split_;
   std::vector<UnitRange> listed_;
   std::optional<std::vector<UnitRange>> unlisted_;

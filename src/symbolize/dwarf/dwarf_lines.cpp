@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/disk_cache.h"
 #include "base/sorted_ranges.h"
 
 namespace locus::symbolize {
@@ -188,6 +189,30 @@ const LineTable::Row* LineTable::row_at(uint64_t address) const {
       std::upper_bound(rows_.data() + sequence->first_row, rows_.data() + sequence->end_row, address,
                        [](uint64_t wanted, const Row& row) { return wanted < row.address; });
   return std::prev(after);
+}
+
+LineTable::LineTable(ByteReader& saved) {
+  read_array(saved, rows_);
+  read_array(saved, sequences_);
+  directories_.resize(saved.u32());
+  for (std::string& directory : directories_) read_array(saved, directory);
+  files_.resize(saved.u32());
+  for (File& file : files_) {
+    read_array(saved, file.name);
+    file.directory = saved.u64();
+  }
+}
+
+void LineTable::save(std::string& out) const {
+  append_array(out, rows_);
+  append_array(out, sequences_);
+  append_value(out, static_cast<uint32_t>(directories_.size()));
+  for (const std::string& directory : directories_) append_array(out, directory);
+  append_value(out, static_cast<uint32_t>(files_.size()));
+  for (const File& file : files_) {
+    append_array(out, file.name);
+    append_value(out, file.directory);
+  }
 }
 
 SourcePosition LineTable::at(uint64_t address) const {

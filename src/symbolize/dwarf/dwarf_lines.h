@@ -19,6 +19,10 @@ class LineTable {
   // Discriminators tell apart the blocks of code in one line. They take many more rows.
   LineTable(const DwarfUnit& unit, bool with_discriminators);
 
+  // For the disk cache.
+  explicit LineTable(ByteReader& saved);
+  void save(std::string& out) const;
+
   SourcePosition at(uint64_t address) const;
   uint32_t discriminator_at(uint64_t address) const;
   // Empty for an unknown file.

@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 
+#include "base/disk_cache.h"
 #include "base/sorted_ranges.h"
 
 namespace locus::symbolize {
@@ -121,6 +122,45 @@ ScopeIndex::ScopeIndex(DwarfUnit& unit) {
   scopes_.shrink_to_fit();
   inlined_.shrink_to_fit();
   names_.shrink_to_fit();
+}
+
+ScopeIndex::ScopeIndex(ByteReader& saved, DwarfFile& file) {
+  read_array(saved, scopes_);
+  read_array(saved, functions_);
+  read_array(saved, outer_);
+  read_array(saved, inlined_);
+  std::vector<SavedName> names;
+  read_array(saved, names);
+  read_array(saved, copied_names_.emplace_back());
+  ByteReader texts(as_bytes(copied_names_.back()));
+  names_.reserve(names.size());
+  for (const SavedName& name : names) {
+    DwarfFile* next = name.file == 1 ? &file : name.file == 2 ? file.supplement : nullptr;
+    names_.push_back({as_text(texts.bytes(name.length)),
+                      {next, name.continues_at},
+                      name.first_line,
+                      name.is_linkage != 0});
+  }
+}
+
+void ScopeIndex::save(std::string& out, const DwarfFile& file) const {
+  append_array(out, scopes_);
+  append_array(out, functions_);
+  append_array(out, outer_);
+  append_array(out, inlined_);
+  std::vector<SavedName> names;
+  std::string texts;
+  for (const ScopeName& name : names_) {
+    const DwarfFile* next = name.continues_at.file;
+    names.push_back({name.continues_at.offset, static_cast<uint32_t>(name.text.size()), name.first_line,
+                     next == nullptr ? 0U
+                     : next == &file ? 1U
+                                     : 2U,
+                     name.is_linkage});
+    texts += name.text;
+  }
+  append_array(out, names);
+  append_array(out, texts);
 }
 
 ScopeIndex::Chain ScopeIndex::at(uint64_t address) const {

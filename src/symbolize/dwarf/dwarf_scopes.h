@@ -38,6 +38,10 @@ class ScopeIndex {
   ScopeIndex() = default;
   explicit ScopeIndex(DwarfUnit& unit);
 
+  // For the disk cache. `file` is the unit's.
+  ScopeIndex(ByteReader& saved, DwarfFile& file);
+  void save(std::string& out, const DwarfFile& file) const;
+
   Chain at(uint64_t address) const;
   const ScopeName& name(const Scope& scope) const { return names_[scope.name]; }
 
@@ -54,6 +58,14 @@ class ScopeIndex {
     // Its part of inlined_, in which a call comes after the one that it is inlined into.
     uint32_t first_inlined = 0;
     uint32_t end_inlined = 0;
+  };
+
+  struct SavedName {
+    uint64_t continues_at = 0;
+    uint32_t length = 0;
+    uint32_t first_line = 0;
+    uint32_t file = 0;  // that it continues in: 1 for the unit's, 2 for the supplement
+    uint32_t is_linkage = 0;
   };
 
   std::vector<Scope> scopes_;
