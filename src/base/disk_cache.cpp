@@ -63,12 +63,15 @@ uint64_t entry_checksum(std::string_view name, std::string_view content) {
 
 }  // namespace
 
-const DiskCache& DiskCache::of_user() {
-  static const DiskCache cache(user_cache_directory(), kUserCacheSize);
+DiskCache& DiskCache::of_user() {
+  static DiskCache cache("", kUserCacheSize);
   return cache;
 }
 
+void DiskCache::open_for_user() { of_user().directory_ = user_cache_directory(); }
+
 std::optional<std::string> DiskCache::load(std::string_view key) const {
+  if (directory_.empty()) return std::nullopt;
   const UniqueFd directory = open_private_directory(directory_);
   const std::string name = entry_name(key);
   const UniqueFd file(openat(directory.get(), name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
@@ -87,8 +90,8 @@ std::optional<std::string> DiskCache::load(std::string_view key) const {
 }
 
 void DiskCache::store(std::string_view key, std::string_view content) const {
-  const std::string name = entry_name(key);
-  if (directory_.empty() || name.empty() || content.size() > size_limit_ / 8) return;
+  const std::string name = directory_.empty() ? "" : entry_name(key);
+  if (name.empty() || content.size() > size_limit_ / 8) return;
   make_own_directory(directory_, 1);
   const UniqueFd directory = open_private_directory(directory_);
   struct statvfs disk {};

@@ -18,8 +18,10 @@ class DiskCache {
   // With an empty `directory` it keeps nothing. The entries that were used longest ago go first.
   DiskCache(std::string directory, uint64_t size_limit)
       : directory_(std::move(directory)), size_limit_(size_limit) {}
+  // It keeps nothing until it is opened, which is for programs and not for libraries.
+  static DiskCache& of_user();
   // In LOCUS_CACHE_DIR, or else where XDG_CACHE_HOME or HOME leads.
-  static const DiskCache& of_user();
+  static void open_for_user();
 
   // `key` must name all that the content depends on.
   std::optional<std::string> load(std::string_view key) const;

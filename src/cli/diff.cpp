@@ -149,7 +149,7 @@ class DiffCommand : public Command {
       LOCUS_TRY(add_matches(each.path, loaded->summary.filtered.matches));
       for (const query::EventSummary& event : loaded->summary.events)
         each.unfiltered[event.metric.name] = event.metric.amount;
-      stand_in_for_empty_heap(loaded->profile);
+      each.has_empty_heap = stand_in_for_empty_heap(loaded->profile);
       each.recordings = loaded->profile.recordings.size();
       LOCUS_TRY(collector.add(loaded->profile));
     }
@@ -171,16 +171,17 @@ class DiffCommand : public Command {
   }
 
   // A run that leaks nothing must still compare with one that does.
-  void stand_in_for_empty_heap(profile::Profile& profile) {
+  bool stand_in_for_empty_heap(profile::Profile& profile) {
     const auto event = std::ranges::find_if(profile.events, [this](const profile::Event& each) {
       return query::is_of_live_blocks(each.name) &&
              std::ranges::count(filter_.filter().events, each.name) > 0;
     });
-    if (!profile.samples.empty() || event == profile.events.end()) return;
+    if (!profile.samples.empty() || event == profile.events.end()) return false;
     profile.threads.push_back({static_cast<profile::ProcessId>(profile.processes.size())});
     profile.processes.emplace_back();
     profile.samples.push_back({.thread = static_cast<profile::ThreadId>(profile.threads.size() - 1),
                                .event = static_cast<uint16_t>(event - profile.events.begin())});
+    return true;
   }
 
   static void warn_of_gaps(const std::string& path, const query::Summary& summary) {

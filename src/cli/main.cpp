@@ -5,6 +5,7 @@
 #include <map>
 #include <span>
 
+#include "base/disk_cache.h"
 #include "base/draft.h"
 #include "cli/command.h"
 #include "elf/memory_map.h"
@@ -146,6 +147,7 @@ int run(int argc, char** argv) {
 int main(int argc, char** argv) {
   locus::elf::install_truncation_guard();
   locus::install_draft_guard();
+  locus::DiskCache::open_for_user();
   try {
     return locus::cli::run(argc, argv);
   } catch (const std::bad_alloc&) {

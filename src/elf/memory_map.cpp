@@ -71,9 +71,9 @@ MemoryMap::MemoryMap(Bytes bytes) : bytes_(bytes) {
 }
 
 MemoryMap::~MemoryMap() {
+  const std::lock_guard lock(slots_mutex);
   slot_->size = 0;
   munmap(const_cast<uint8_t*>(bytes_.data()), bytes_.size());
-  const std::lock_guard lock(slots_mutex);
   slot_->next_free = std::exchange(free_slots, slot_);
 }
 
@@ -83,6 +83,12 @@ void MemoryMap::release(Bytes part) const {
   if (skipped > bytes_.size() || part.size() > bytes_.size() - skipped) return;
   const uintptr_t page = start & ~(kPageSize - 1);
   madvise(reinterpret_cast<void*>(page), start + part.size() - page, MADV_DONTNEED);
+}
+
+void MemoryMap::release_all() {
+  const std::lock_guard lock(slots_mutex);
+  for (const Slot* slot = all_slots; slot != nullptr; slot = slot->next)
+    madvise(reinterpret_cast<void*>(slot->start.load()), slot->size, MADV_DONTNEED);
 }
 
 void install_truncation_guard() {

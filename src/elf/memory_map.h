@@ -21,6 +21,9 @@ class MemoryMap {
   // Takes the pages of `part` out of this process's resident set. They come back when read.
   void release(Bytes part) const;
 
+  // The same for all of every map.
+  static void release_all();
+
   struct Slot;
 
  private:

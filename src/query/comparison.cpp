@@ -102,6 +102,7 @@ struct Count {
 // Of a part's weight, given the whole: n p (1 - p) for equal periods. One more sample than was seen
 // keeps it from being 0 for a function that had none.
 double variance_of_part(const Count& part, const Count& whole) {
+  if (whole.amount.samples == 0) return 0;
   const double share = static_cast<double>(part.amount.weight) / static_cast<double>(whole.amount.weight);
   return (1 - share) * (1 - share) * part.squared_weight +
          share * share * (whole.squared_weight - part.squared_weight) +
@@ -134,9 +135,13 @@ class Comparer {
   void count(const Symbols& symbols) {
     std::vector<uint8_t> wanted(profile_.events.size());
     for (const profile::EventId event : result_.metric.events) wanted[event] = 1;
+    for (const profile::EventId event : result_.metric.events) {
+      if (result_.metric.unit == profile::Unit::bytes)
+        mean_bytes_ = std::max(mean_bytes_, profile_.events[event].period);
+    }
     counts_.resize(result_.names.functions.size());
     for (const profile::Sample& sample : profile_.samples) {
-      if (wanted[sample.event] == 0) continue;
+      if (wanted[sample.event] == 0 || result_.runs[run_of(sample)].has_empty_heap) continue;
       const SymbolId leaf = sample.stack == profile::kNone
                                 ? Symbols::kNowhere
                                 : symbols.at(profile_.stacks[sample.stack].location).front();
@@ -187,12 +192,21 @@ class Comparer {
   }
   size_t side_of(size_t run) const { return result_.runs[run].is_after ? 1 : 0; }
   double within_drift(double ratio) const {
+    if (std::isnan(ratio) || mean_bytes_ != 0) return 1;
     return std::clamp(ratio, 1 / (1 + result_.drift), 1 + result_.drift);
+  }
+
+  // Blocks are sampled at random, so their total is not fixed as a clock's is. A byte of weight adds at most
+  // the mean to the variance.
+  double variance_of_bytes(const Count& count) const {
+    const auto mean = static_cast<double>(mean_bytes_);
+    return (static_cast<double>(count.amount.weight) + mean) * mean;
   }
 
   // What a filter leaves is a part of the run, and varies as a function does.
   double variance_of_total(size_t run) const {
     const Count& kept = totals_[run];
+    if (mean_bytes_ != 0) return variance_of_bytes(kept);
     const auto unfiltered = result_.runs[run].unfiltered.find(result_.metric.name);
     const bool is_known =
         unfiltered != result_.runs[run].unfiltered.end() && unfiltered->second.weight > kept.amount.weight;
@@ -219,8 +233,8 @@ class Comparer {
       const Count& own = counts_[function][run];
       const auto weight = static_cast<double>(own.amount.weight);
       const double variance = variance_of_part(own, totals_[run]);
-      const double to_percent = 100 / static_cast<double>(totals_[run].amount.weight);
-      self[side_of(run)].add(weight, variance);
+      const double to_percent = 100 / static_cast<double>(std::max<uint64_t>(totals_[run].amount.weight, 1));
+      self[side_of(run)].add(weight, mean_bytes_ != 0 ? variance_of_bytes(own) : variance);
       share[side_of(run)].add(weight * to_percent, variance * to_percent * to_percent);
       (result_.runs[run].is_after ? change.samples_after : change.samples_before) += own.amount.samples;
     }
@@ -231,6 +245,7 @@ class Comparer {
 
   const profile::Profile& profile_;
   Comparison& result_;
+  uint64_t mean_bytes_ = 0;  // between sampled blocks; 0 for other metrics
   std::vector<Count> totals_;
   std::vector<std::vector<Count>> counts_;  // by function and run; empty for a function with no samples
 };

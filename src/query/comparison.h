@@ -13,6 +13,7 @@ struct Run {
   std::string path;
   size_t recordings = 1;
   bool is_after = false;
+  bool has_empty_heap = false;  // and one sample stands in for it
   // By event, before any filter.
   std::map<std::string, Amount> unfiltered;
 };

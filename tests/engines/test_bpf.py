@@ -1,10 +1,11 @@
 """The bpf engine: what it finishes in the kernel, and that it is never wrong or worse than the perf engine."""
 import collections
+import platform
 import subprocess
 
 import pytest
 
-from harness import (LOCUS, as_ordinary_user, attached, background, build, functions, info, leaf, locus,
+from harness import (LOCUS, as_ordinary_user, attached, background, build, functions, info, leaf, locus, need,
                      need_engine, need_namespaces, need_root, record, run, samples, share)
 
 
@@ -26,6 +27,18 @@ def test_stacks_beyond_any_copy_have_their_exact_depth(prefix):
     found = [sample for sample in samples() if leaf(sample) == "bottom"]
     assert share(found[200:], lambda sample: functions(sample)[:2002] == ["bottom", *["descend"] * 2000, "main"]
                  and functions(sample)[-1] == "_start" and sample["stack"] == "complete") >= 0.99
+
+
+def test_javascript_stacks_beyond_any_copy_have_their_exact_depth():
+    need("node")
+    if platform.machine() != "x86_64":
+        pytest.skip("V8's frames are walked in the kernel only on x86-64")
+    script = """function bottom() { while (process.cpuUsage().user < 2e6) for (let i = 0; i < 1e6; i++) globalThis.x = i }
+                function down(n) { return n == 0 ? bottom() : 1 + down(n - 1) }
+                down(1999)"""
+    found = [each for each in record("--engine", "bpf", "--", "node", "-e", script) if "bottom" in functions(each)]
+    assert share(found[len(found) // 2:], lambda sample: sample["stack"] == "complete"
+                 and functions(sample).count("down") == 2000) >= 0.95
 
 
 def test_a_stack_beyond_its_limit_is_truncated():

@@ -4,6 +4,7 @@ Never write these files again: a new format version gets a folder of its own. An
 
 format-1/series is shares.c, recorded with --rotate, --embed and --label.
 format-1/java.locus is Hot.java, recorded as root with --off-cpu.
+format-1/languages.locus is shares.py, .js, .rb and .php, Allocs.java and allocs.c, with --wall and --alloc.
 """
 import collections
 import csv
@@ -15,7 +16,7 @@ import pytest
 from harness import ROOT, info, locus, need, samples
 
 FIXTURES = ROOT / "tests" / "fixtures"
-PROFILES = pytest.mark.parametrize("profile", ["format-1/series", "format-1/java.locus"])
+PROFILES = pytest.mark.parametrize("profile", ["format-1/series", "format-1/java.locus", "format-1/languages.locus"])
 
 
 def expected(profile, suffix):
@@ -46,12 +47,21 @@ def test_the_recording_its_images_and_its_processes_are_the_same(profile):
     assert cut_to(old, info(FIXTURES / profile)) == old
 
 
-@PROFILES
+@pytest.mark.parametrize("profile", ["format-1/series", "format-1/java.locus"])
 def test_every_sample_is_the_same(profile):
     shown = [f"{sample['time_ns']} {sample['tid']} {sample['cpu']} {sample['event']} {sample['period']} "
              f"{sample['stack']} {' '.join(frame['offset'] for frame in sample['frames'])}"
              for sample in samples(FIXTURES / profile)]
     assert shown == expected(profile, ".samples").splitlines()
+
+
+@pytest.mark.parametrize("event, keys", [("cpu-clock", "language,function"), ("wall", "wait"), ("off-cpu", "waker"),
+                                         ("alloc", "type,line"), ("live", "function"), ("peak", "function")])
+def test_waits_allocations_and_languages_are_the_same(event, keys):
+    done = locus("report", FIXTURES / "format-1/languages.locus", "-e", event, "--by", keys, "--min-percent", 0.5,
+                 "--format", "csv")
+    old = list(csv.DictReader(expected("format-1/languages", f".{event}.csv").splitlines()))
+    assert old and cut_to(old, list(csv.DictReader(done.stdout.splitlines()))) == old
 
 
 def test_the_series_has_the_known_shares_and_its_embedded_code():

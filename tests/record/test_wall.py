@@ -114,7 +114,10 @@ def test_short_waits_are_thinned_and_their_totals_stay(on_bpf):
     assert weight(waits) == pytest.approx(brief + longer, rel=0.1)
     blocked = [sample for sample in waits if sample["wait"]["reason"] == "condition"]
     assert weight(blocked, lambda sample: is_woken_by(sample, "answers")) > 0.6 * weight(blocked)
-    assert weight(found) == pytest.approx(info()["duration_ns"], rel=0.05)
+    # A switch takes CPU time and is also part of its wait, which shows at this rate.
+    switching = weight(found, lambda sample: sample["event"] == "cpu-clock"
+                       and any(frame["function"] == "__schedule" for frame in sample["frames"]))
+    assert 0.95 * info()["duration_ns"] < weight(found) < 1.05 * info()["duration_ns"] + switching
 
 
 @pytest.mark.parametrize("rotation", [[], ["--rotate", "700ms"]], ids=["one file", "rotating"])
@@ -224,9 +227,11 @@ def test_the_process_tree_tells_siblings_apart(make):
     need_engine("perf")
     pathlib.Path("job").write_text(f"#!/bin/sh\n{build('shares.c')} 8; true\n")
     locus("record", "--", *make, "-s")
-    root, *rest = report("--process-tree")["processes"]
+    root, *rest = sorted(report("--process-tree")["processes"], key=lambda each: each["pid"] <= 0)
     assert (root["process"], root["depth"]) == ("make", 0)
-    assert root["total_cpu_ns"] == sum(each["cpu_ns"] for each in [root, *rest]) == weight(samples())
+    assert sum(each["cpu_ns"] for each in [root, *rest]) == weight(samples())
+    # A task that is sampled after it has been reaped has no PID, and so no parent.
+    assert root["total_cpu_ns"] == weight(samples(), lambda sample: sample["pid"] > 0)
     jobs = [each for each in rest if each["depth"] == 1 and each["process"] == "job"]
     assert sorted(each["short_command"] for each in jobs) == [
         f"sh … {name} …" for name in ("first", "last", "second", "side1", "side2")]

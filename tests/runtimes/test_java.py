@@ -11,8 +11,8 @@ import shutil
 import pytest
 
 from harness import (LOCUS, WORKLOADS, TooFewSamples, as_ordinary_user, attached, background, build, functions, info,
-                     locus, need_namespaces, not_on, record, run, samples, share, user_frames, wait_until, weight,
-                     with_user_stack)
+                     locus, need_engine, need_namespaces, need_root, not_on, record, run, samples, share, user_frames,
+                     wait_until, weight, with_user_stack)
 from jdks import INNER_JAVA, NEW_PIDS, jdk_fixture, private_tmp, write_java_project  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("work")
@@ -129,6 +129,17 @@ def test_an_inlined_leaf(jdk, seconds):
     print(f"{inlined:.2%} of Hot.b is the inlined Hot.c")
     assert inlined >= 0.5
     assert "approximate" not in notes()
+
+
+def test_the_bpf_engine_finishes_stacks_deeper_than_any_copy(jdk):
+    need_root()
+    need_engine("bpf")
+    not_on("perf", "ptrace", because="it names its engine")
+    found = under(record("--engine", "bpf", "--", *jdk.java("-Xint", "Deep", 3000)), "Deep.down")
+    assert share(found[len(found) // 3:], lambda sample: sample["stack"] == "complete"
+                 and java_functions(sample)[-1] == "Deep.main" and len(java_functions(sample)) <= 3002) >= 0.98
+    assert share(found, lambda sample: java_functions(sample).count("Deep.down") == 3001) >= 0.6
+    assert info()["unwound_in_kernel"] > 0.6 * info()["samples"]
 
 
 def test_javac(jdk, work):

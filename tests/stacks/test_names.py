@@ -108,6 +108,34 @@ def test_a_compressed_section_too_large_to_hold(cc):
     assert chains("app", vmas) == llvm_chains("app", vmas)
 
 
+def build_with_large_unit(source, seed):
+    """Its own unit comes after 20 MB that hardly compress, and it always has one build ID."""
+    pathlib.Path("filler").write_bytes(bytes(random.Random(seed).choices(range(1, 9), k=1_000_000)))
+    pathlib.Path("large.s").write_text(LARGE_UNIT.replace(".fill 20000000, 1, 0", '.rept 20; .incbin "filler"; .endr'))
+    run("as", "large.s", "-o", "large.o")
+    run("g++", "-O2", "-g", f"-I{WORKLOADS}", "large.o", source, "-Wl,--compress-debug-sections=zlib",
+        "-Wl,--build-id=0x0123456789abcdef", "-o", "app")
+    return function_vmas("app", "Mixer|^main")
+
+
+def test_the_cache_gives_the_same_names_and_never_those_of_another_file(monkeypatch):
+    monkeypatch.setenv("LOCUS_CACHE_DIR", "cache")
+    vmas = build_with_large_unit(WORKLOADS / "inlines.cpp", 1)
+    expected = llvm_chains("app", vmas)
+    assert chains("app", vmas) == expected
+    entries = sorted(pathlib.Path("cache").iterdir(), key=lambda entry: entry.stat().st_size)
+    assert len(entries) >= 2 and not any(path.stat().st_mode & 0o77 for path in [*entries, entries[0].parent])
+    assert chains("app", vmas) == expected
+    # With only the largest left, the unit is read from a checkpoint in the compressed stream.
+    for entry in entries[:-1]:
+        entry.write_bytes(entry.read_bytes()[:-1])
+    assert chains("app", vmas) == expected
+
+    pathlib.Path("moved.cpp").write_text("\n" * 7 + (WORKLOADS / "inlines.cpp").read_text())
+    vmas = build_with_large_unit("moved.cpp", 2)
+    assert chains("app", vmas) == llvm_chains("app", vmas) != expected
+
+
 @pytest.mark.parametrize("flags", [[], ["--dwarf-5"]], ids=["gnu", "standard"])
 def test_dwz(flags):
     need("dwz")

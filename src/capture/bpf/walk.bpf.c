@@ -258,9 +258,9 @@ static __always_inline __u64 rule_at(struct Context* context, __u64 position) {
 }
 
 // Sets `walk->word`. A read costs much the same whatever its size, so the stack is read a block at a time.
-__noinline int read_word(struct Walk* walk, __u64 address) {
+static __always_inline int read_word_inline(struct Walk* walk, __u64 address) {
   const __u64 block_address = address & ~(__u64)(kBlockSize - 1);
-  if (walk == 0 || address % 8 != 0) return 0;
+  if (address % 8 != 0) return 0;
   if (block_address != walk->block_address) {
     walk->block_address = ~0ULL;
     if (bpf_probe_read_user(walk->block, kBlockSize, (const void*)block_address) != 0) return 0;
@@ -274,6 +274,10 @@ __noinline int read_word(struct Walk* walk, __u64 address) {
   return 1;
 }
 
+__noinline int read_word(struct Walk* walk, __u64 address) {
+  return walk != 0 && read_word_inline(walk, address);
+}
+
 static __always_inline int load_frame_pointer(struct Walk* walk) {
   if (walk->fp_address == 0) return 1;
   if (!read_word(walk, walk->fp_address)) return 0;
@@ -285,8 +289,7 @@ static __always_inline int load_frame_pointer(struct Walk* walk) {
 #include "capture/bpf/generated.bpf.h"
 
 // Makes the same checks as the walker in user space, and leaves the reason for a failure to it.
-__noinline int leave_frame(struct Walk* walk, const struct KernelRule* rule) {
-  if (walk == 0 || rule == 0) return 0;
+static __always_inline int leave_frame(struct Walk* walk, const struct KernelRule* rule) {
   const int is_from_fp = rule->kind == kRuleFromFp || rule->kind == kRuleThroughFp;
   if (is_from_fp && !load_frame_pointer(walk)) return 0;
   __u64 base = is_from_fp ? walk->fp : walk->sp;
@@ -299,7 +302,7 @@ __noinline int leave_frame(struct Walk* walk, const struct KernelRule* rule) {
 
   if (rule->return_address_slot != 0) {
     const __u64 slot = cfa + rule->return_address_slot * 8LL;
-    if (slot < walk->sp || !read_word(walk, slot)) return 0;
+    if (slot < walk->sp || !read_word_inline(walk, slot)) return 0;
     walk->pc = walk->word;
   } else if (walk->is_leaf && settings.link != 0) {
     walk->pc = walk->registers[below(settings.link, kRegisterSlots)];

@@ -34,10 +34,7 @@ std::string_view verdict_on(const Comparison& comparison, const Estimate& estima
   return estimate.change() > 0 ? "more" : comparison.metric.unit == profile::Unit::bytes ? "less" : "fewer";
 }
 
-// An empty heap is compared as one byte.
-bool had_nothing(const Comparison& comparison) {
-  return comparison.metric.unit == profile::Unit::bytes && comparison.total.before <= 1;
-}
+bool had_nothing(const Comparison& comparison) { return comparison.total.before == 0; }
 
 std::string describe_side(const Comparison& comparison, bool after, std::string (*quote)(std::string_view)) {
   uint64_t samples = 0;

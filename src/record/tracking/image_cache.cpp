@@ -1,5 +1,11 @@
 #include "record/tracking/image_cache.h"
 
+#include <malloc.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "elf/memory_map.h"
+
 #include "base/clock.h"
 #include "process/mapping_path.h"
 #include "runtime/registry.h"
@@ -201,10 +207,23 @@ std::shared_ptr<UserImage> ImageCache::unreadable(const events::Map& map, const 
   return image;
 }
 
+// What was read of a file to make its rules and names is seldom read again, and a fault may map megabytes.
+static void release_mapped_pages() {
+  constexpr uint64_t kMostResidentFiles = uint64_t{24} << 20U;
+  const std::string sizes = read_file("/proc/self/statm").value_or("");
+  const std::vector<std::string_view> pages = split(sizes, ' ');
+  if (pages.size() < 3 ||
+      parse_number(pages[2]).value_or(0) * static_cast<uint64_t>(getpagesize()) < kMostResidentFiles)
+    return;
+  elf::MemoryMap::release_all();
+  malloc_trim(0);
+}
+
 void ImageCache::release_idle(uint64_t time, uint32_t part) {
   if (recorded_ != nullptr) return;  // an import's time is not ours, and its files are few
   const uint64_t idle_time = is_always_on_ ? kAlwaysOnIdleTime : kIdleTime;
   files_.release_idle();
+  if (is_always_on_) release_mapped_pages();
   size_t idle_files = 0;
   for (auto entry = by_identity_.begin(); entry != by_identity_.end();) {
     UserImage& image = *entry->second;

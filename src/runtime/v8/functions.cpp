@@ -89,6 +89,7 @@ std::shared_ptr<const Script> Functions::read_script(Tagged script) {
     read.line_starts.push_back(0);
     for (uint32_t at = 0; at < source->size(); ++at) {
       const char16_t unit = (*source)[at];
+      if (unit > '\r' && unit < 0x2028) continue;
       if (unit == '\n' || (unit == '\r' && (*source)[at + 1] != '\n') || unit == 0x2028 || unit == 0x2029)
         read.line_starts.push_back(at + 1);
     }
