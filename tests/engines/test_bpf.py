@@ -33,7 +33,7 @@ def test_javascript_stacks_beyond_any_copy_have_their_exact_depth():
     need("node")
     if platform.machine() != "x86_64":
         pytest.skip("V8's frames are walked in the kernel only on x86-64")
-    script = """function bottom() { while (process.cpuUsage().user < 2e6) for (let i = 0; i < 1e6; i++) globalThis.x = i }
+    script = """function bottom() { while (process.cpuUsage().user < 2e6) for (let i = 0; i < 1e6; i++) x = i }
                 function down(n) { return n == 0 ? bottom() : 1 + down(n - 1) }
                 down(1999)"""
     found = [each for each in record("--engine", "bpf", "--", "node", "-e", script) if "bottom" in functions(each)]

@@ -175,7 +175,7 @@ def test_the_gate_catches_a_new_leak():
     locus("diff", "-e", "live", "--fail-above", 10, "after.locus", "before.locus")
     shown = locus("diff", "-e", "live", "before.locus", "after.locus").stdout
     assert "from 0 samples" in shown and "[unknown]" not in shown and "nan" not in shown
-    freed = locus("report", "after.locus", "-e", "live", "--focus", "small_site", "--callers", "take")
+    freed = locus("report", "after.locus", "-e", "live", "--to", "1us", "--callers", "take")
     assert "No sampled block is live" in freed.stdout
 
 
