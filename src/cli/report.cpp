@@ -74,9 +74,9 @@ class ReportCommand : public Command {
     if (format_ == "csv") tell_of(summary.filtered.matches);
     const query::Symbols symbols(profile);
     query::Grouping grouping(profile, symbols, options_.keys, key_arguments_);
+    options_.asks_for_live_blocks = std::ranges::any_of(filter_.filter().events, query::is_of_live_blocks);
     LOCUS_ASSIGN(output::Report report, output::make_report(grouping, options_, summary, callers));
     report.wall = wall;
-    report.asks_for_live_blocks = std::ranges::any_of(filter_.filter().events, query::is_of_live_blocks);
     report.critical_path = std::move(path);
     if (summary.samples == 0 && format_ != "text") print_warning("the profile has no samples");
     LOCUS_TRY(output::write_output("-", [&](output::Sink& out) -> Result<void> {

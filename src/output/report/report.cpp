@@ -98,7 +98,7 @@ Result<Report> make_report(query::Grouping& grouping, const ReportOptions& optio
                                [&](const query::Row& row) { return grouping.tasks()[row.task].time_ns; });
     apply_limits(report, section);
   }
-  if (!callees.empty() && !any_row && !(report.asks_for_live_blocks && report.sections.empty()))
+  if (!callees.empty() && !any_row && !(options.asks_for_live_blocks && report.sections.empty()))
     return fail("'{}' is in no stack that the filters leave", options.function.text);
   return report;
 }

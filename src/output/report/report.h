@@ -18,6 +18,7 @@ struct ReportOptions {
   query::Pattern function;  // whose callers to show
   bool by_total = false;
   bool spread = false;
+  bool asks_for_live_blocks = false;  // then finding none is an answer, not a mistake
   // Rows beyond these limits are left out, and counted.
   size_t max_rows = SIZE_MAX;
   double min_percent = 0;
@@ -43,7 +44,6 @@ struct Report {
   // Of the threads that are not idle, before any wait was left out for the sake of a key.
   std::optional<query::WallShares> wall;
   std::vector<query::PathStep> critical_path;
-  bool asks_for_live_blocks = false;
 };
 
 Result<Report> make_report(query::Grouping& grouping, const ReportOptions& options,

@@ -283,7 +283,7 @@ void write_report_text(const Report& report, Sink& out) {
   if (report.wall) write_wall_shares(*report.wall, width, out);
   if (!report.critical_path.empty()) {
     write_critical_path(report, out);
-  } else if (report.sections.empty() && report.asks_for_live_blocks) {
+  } else if (report.sections.empty() && report.options.asks_for_live_blocks) {
     out.write("\nNo sampled block is live. A leak of a few times the mean or less can go unseen.\n");
   } else if (report.sections.empty() && report.grouping.has(query::Key::lock)) {
     out.write("\nNo thread waited for a lock.\n");
