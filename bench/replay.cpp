@@ -60,6 +60,7 @@ class Collector final : public events::Sink {
 Result<uint64_t> replay_once(const std::deque<StoredSample>& samples, uint32_t cpus, uint64_t& time,
                              record::Pipeline& pipeline) {
   const size_t rounds = samples.size() / cpus;
+  if (rounds == 0) return fail("the recording has fewer samples than there are CPUs to replay");
   const uint64_t start = now_ns(CLOCK_THREAD_CPUTIME_ID);
   for (size_t round = 0; round < rounds; ++round, time += kPeriod) {
     for (uint32_t cpu = 0; cpu < cpus; ++cpu) {
