@@ -142,7 +142,9 @@ def test_a_256_mb_board_records_and_reports_with_the_default_settings(guest):
          ("amd64", "locus32", "i386"), ("amd64", "locus32", "amd64"))
 def test_a_32_bit_locus_writes_profiles_that_read_the_same_everywhere(guest, recorder, arch):
     guest.build("shares.c", arch=arch)
-    found = guest.record("-- sh -c './shares 1; dd if=/dev/urandom of=/dev/null bs=64k count=100'", recorder)
+    # The i386 build is not optimised, and falls behind at the usual rate on the guest's one slow CPU.
+    found = guest.record("-F 199 --stack-size 4096 -- "
+                         "sh -c './shares 5; dd if=/dev/urandom of=/dev/null bs=64k count=200'", recorder)
     assert share(during("outer", with_user_stack(found)), lambda sample: is_under(sample, ["outer", "main"])) >= 0.98
     assert share([sample for sample in found if sample["comm"] == "dd"], at_least=30,
                  condition=lambda sample: sample["frames"][0]["kind"] == "kernel"
