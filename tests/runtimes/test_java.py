@@ -142,6 +142,18 @@ def test_the_bpf_engine_finishes_stacks_deeper_than_any_copy(jdk):
     assert info()["unwound_in_kernel"] > 0.6 * info()["samples"]
 
 
+def test_a_sample_that_is_sent_in_parts_is_lost_only_once(jdk):
+    need_root()
+    need_engine("bpf")
+    not_on("perf", "ptrace", because="it names its engine")
+    script = '"$@" & sleep 1; kill -STOP $PPID; wait; kill -CONT $PPID; times'
+    done = locus("record", "--engine", "bpf", "--", "bash", "-c", script, "bash", *jdk.java("-Xint", "Deep", 3000))
+    cpu_seconds = sum(float(each) for each in re.findall(r"m([\d.]+)s", done.stdout))
+    summary = info()
+    assert summary["lost"] > 0
+    assert summary["samples"] + summary["lost"] < 1.25 * 999 * cpu_seconds
+
+
 def test_javac(jdk, work):
     sources = write_java_project(work / "src", int(SECONDS ** 2 * 5))
     found = record("--", jdk.tool("javac"), "-d", work, *sources)

@@ -59,6 +59,7 @@ static __always_inline int send_kept_words(void* sample, struct Walk* walk) {
       __builtin_offsetof(struct KernelKeptWords, words) + count * sizeof(struct KeptWord));
   walk->kept.first += count;
   walk->kept.count = 0;
+  walk->is_lost = error == kRingIsFull;
   return error == 0;
 }
 

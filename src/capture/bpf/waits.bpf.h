@@ -66,7 +66,8 @@ static __always_inline void send_note(void* context, struct Walk* walk, __u32 sl
   walk->stack.word_count = 0;
   if (with_user_stack) {
     if (!walk_user_stack(context, shared, walk, slot, kMostKernelFrames)) {
-      bpf_perf_event_output(context, &copying_outputs, cpu, &walk->note, sizeof walk->note);
+      if (!walk->is_lost)
+        bpf_perf_event_output(context, &copying_outputs, cpu, &walk->note, sizeof walk->note);
       return;
     }
     words = below(walk->stack.word_count - 1, kMostKernelFrames) + 1;

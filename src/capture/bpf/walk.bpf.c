@@ -113,6 +113,7 @@ struct Walk {
   __u64 first_sp;
   __u64 window_address;  // 0 until there is a frame of such code
   __u64 is_top_frame;    // its callee, if any, is native
+  __u64 is_lost;         // a part has met a full ring, and the kernel has counted the sample as lost
   __u64 span;
   __u32 stamp;
   struct KnownBlob blob;
@@ -392,6 +393,7 @@ __noinline int slot_of_process(struct KernelPids* pids, __u32 pid) {
 static __always_inline int walk_user_stack(void* sample, struct KernelTables* shared, struct Walk* walk,
                                            __u32 slot, __u32 most_frames) {
   const __u64 epoch = FRESH(shared->epoch);
+  walk->is_lost = 0;
   struct task_struct* task = bpf_get_current_task_btf();
   const __u32 pid = id_in_our_namespace(task->group_leader);
   const __u32 process_slot = slot_of_process(&shared->pids, pid);
@@ -450,6 +452,7 @@ int on_sample(void* sample) {
   const __u32 most_frames =
       kMostKernelFrames - in_pmu_interrupt * (kMostKernelFrames - kMostFramesInPmuInterrupt);
   const int is_whole = walk_user_stack(sample, shared, walk, kSampleSlot, most_frames);
+  if (walk->is_lost) return kSendNothingMore;
   if (!is_whole && !has_short_stack(walk)) return kCopyTheStack;
 
   // An inherited event goes by its parent's ID.
