@@ -139,6 +139,7 @@ class Comparer {
       if (result_.metric.unit == profile::Unit::bytes)
         mean_bytes_ = std::max(mean_bytes_, profile_.events[event].period);
     }
+    if (mean_bytes_ != 0) result_.drift = 0;  // a slower machine allocates as much
     counts_.resize(result_.names.functions.size());
     for (const profile::Sample& sample : profile_.samples) {
       if (wanted[sample.event] == 0 || result_.runs[run_of(sample)].has_empty_heap) continue;
@@ -192,7 +193,7 @@ class Comparer {
   }
   size_t side_of(size_t run) const { return result_.runs[run].is_after ? 1 : 0; }
   double within_drift(double ratio) const {
-    if (std::isnan(ratio) || mean_bytes_ != 0) return 1;
+    if (std::isnan(ratio)) return 1;
     return std::clamp(ratio, 1 / (1 + result_.drift), 1 + result_.drift);
   }
 

@@ -176,6 +176,7 @@ def test_the_gate_catches_a_new_leak():
     locus("record", "--alloc", "-o", "empty.locus", "--", "true")
     shown = locus("diff", "-e", "live", "empty.locus", "after.locus").stdout
     assert "from 0 samples" in shown and "[unknown]" not in shown and "nan" not in shown
+    assert "drift" not in shown
     freed = locus("report", "after.locus", "-e", "live", "--to", "1us", "--callers", "take")
     assert "No sampled block is live" in freed.stdout
 

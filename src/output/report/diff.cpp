@@ -62,10 +62,14 @@ std::string describe_change(const Comparison& comparison) {
 }
 
 std::string describe_noise(const Comparison& comparison) {
-  return fmt::format("the 95% intervals cover sampling{} and up to {:g}% of drift in the machine's speed{}",
-                     comparison.runs.size() > 2 ? ", the variation between runs," : "",
-                     comparison.drift * 100,
-                     comparison.runs.size() > 2 ? "" : "; with several runs a side, their variation too");
+  const bool has_runs = comparison.runs.size() > 2;
+  std::string covered = "sampling";
+  if (has_runs)
+    covered += comparison.drift > 0 ? ", the variation between runs," : " and the variation between runs";
+  if (comparison.drift > 0)
+    covered += fmt::format(" and up to {:g}% of drift in the machine's speed", comparison.drift * 100);
+  return fmt::format("the 95% intervals cover {}{}", covered,
+                     has_runs ? "" : "; with several runs a side, their variation too");
 }
 
 // All but the name.
