@@ -1,6 +1,7 @@
 #include "base/disk_cache.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -89,9 +90,17 @@ std::optional<std::string> DiskCache::load(std::string_view key) const {
   return content;
 }
 
+uint64_t DiskCache::largest_entry() const {
+  // A write beyond that limit would end the program with SIGXFSZ. The checksum comes first.
+  struct rlimit file_size {};
+  if (directory_.empty() || getrlimit(RLIMIT_FSIZE, &file_size) != 0 || file_size.rlim_cur < sizeof(uint64_t))
+    return 0;
+  return std::min<uint64_t>(size_limit_ / 8, file_size.rlim_cur - sizeof(uint64_t));
+}
+
 void DiskCache::store(std::string_view key, std::string_view content) const {
-  const std::string name = directory_.empty() ? "" : entry_name(key);
-  if (name.empty() || content.size() > size_limit_ / 8) return;
+  const std::string name = content.size() < largest_entry() ? entry_name(key) : "";
+  if (name.empty()) return;
   make_own_directory(directory_, 1);
   const UniqueFd directory = open_private_directory(directory_);
   struct statvfs disk {};

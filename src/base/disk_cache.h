@@ -26,6 +26,8 @@ class DiskCache {
   // `key` must name all that the content depends on.
   std::optional<std::string> load(std::string_view key) const;
   void store(std::string_view key, std::string_view content) const;
+  // Only smaller contents are stored.
+  uint64_t largest_entry() const;
 
  private:
   void make_room(int directory) const;

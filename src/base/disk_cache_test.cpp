@@ -1,5 +1,6 @@
 #include "base/disk_cache.h"
 
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <filesystem>
@@ -36,6 +37,18 @@ TEST_F(DiskCacheTest, LeavesADirectoryAloneThatOthersCanUse) {
   cache().store("second", "content");
   ASSERT_EQ(chmod(directory().c_str(), 0700), 0);
   EXPECT_FALSE(cache().load("second"));
+}
+
+TEST_F(DiskCacheTest, StoresNothingBeyondTheLimitOnFileSize) {
+  struct rlimit usual {};
+  ASSERT_EQ(getrlimit(RLIMIT_FSIZE, &usual), 0);
+  const struct rlimit low = {1000, usual.rlim_max};
+  ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &low), 0);
+  cache().store("small", "content");
+  cache().store("large", std::string(999, 'x'));
+  setrlimit(RLIMIT_FSIZE, &usual);
+  EXPECT_TRUE(cache().load("small"));
+  EXPECT_FALSE(cache().load("large"));
 }
 
 TEST_F(DiskCacheTest, StaysWithinItsLimitAndRemovesOnlyItsOwnFiles) {

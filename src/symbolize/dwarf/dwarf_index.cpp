@@ -212,7 +212,8 @@ class DwarfIndex::State {
     const auto split = unit->root().get(Attribute::dwo_name) ? split_.find(*unit) : nullptr;
     index = std::make_unique<UnitIndex>(*unit, split ? *split : *unit, with_discriminators_);
     // The file of a split unit may come or change.
-    if (!unit->root().get(Attribute::dwo_name)) {
+    if (!unit->root().get(Attribute::dwo_name) &&
+        index->scopes.size_of_names() < DiskCache::of_user().largest_entry()) {
       store_cached(what, [&](std::string& out) {
         index->lines.save(out);
         index->scopes.save(out, file_);

@@ -143,6 +143,12 @@ ScopeIndex::ScopeIndex(ByteReader& saved, DwarfFile& file) {
   }
 }
 
+uint64_t ScopeIndex::size_of_names() const {
+  uint64_t size = 0;
+  for (const ScopeName& name : names_) size += name.text.size();
+  return size;
+}
+
 void ScopeIndex::save(std::string& out, const DwarfFile& file) const {
   append_array(out, scopes_);
   append_array(out, functions_);

@@ -41,6 +41,8 @@ class ScopeIndex {
   // For the disk cache. `file` is the unit's.
   ScopeIndex(ByteReader& saved, DwarfFile& file);
   void save(std::string& out, const DwarfFile& file) const;
+  // That copies each name, though in the file thousands may share one text.
+  uint64_t size_of_names() const;
 
   Chain at(uint64_t address) const;
   const ScopeName& name(const Scope& scope) const { return names_[scope.name]; }
