@@ -9,6 +9,9 @@
 enum { kNoFrames, kHotspotFrames, kV8Frames };
 enum { kMostCodeSpans = 8 };
 
+// Stands in an excerpt for each word that was not sent. Zero would pass for the end of a fiber.
+static const unsigned long long kUnsentWord = ~0ULL;
+
 struct CodeSpan {
   unsigned long long start;
   unsigned long long size;

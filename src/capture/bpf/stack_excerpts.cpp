@@ -22,7 +22,7 @@ bool StackExcerpts::take_words(Bytes sent, size_t cpu_index) {
 Bytes StackExcerpts::assemble(const KernelExcerpt& excerpt, size_t cpu_index) {
   const size_t window_at = std::min<uint64_t>(excerpt.window_offset, kLargestWalkedStack) / 8;
   stack_.assign(std::max(std::min<size_t>(excerpt.size, kLargestWalkedStack) / 8, window_at + kWindowWords),
-                0);
+                kUnsentWord);
   std::ranges::copy(excerpt.window, &stack_[window_at]);
   std::vector<KeptWord>& words = waiting_[{cpu_index, excerpt.slot}];
   if (words.size() != excerpt.kept_count) words.clear();

@@ -1,4 +1,5 @@
-// Puts the words that the BPF program has sent of a stack back in their places, with zeros between them.
+// Puts the words that the BPF program has sent of a stack back in their places, with kUnsentWord between
+// them.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>

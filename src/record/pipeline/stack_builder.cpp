@@ -398,9 +398,12 @@ unwind::GeneratedRules* StackBuilder::generated_rules(size_t index) {
   constexpr size_t kFirstWholeFrame = 3;
   const bool is_whole =
       index >= kFirstWholeFrame && frames_[index].is_return_address && !sample_->arch->has_link_register;
-  return is_whole && process_->script && process_->script->interpreter().keeps_frame_pointers()
-             ? nullptr
-             : runtimes().rules();
+  unwind::GeneratedRules* rules = runtimes().rules();
+  // An extension may bring a compiler of its own, which the frames near the leaves then show.
+  const bool has_frame_pointer = is_whole && process_->script &&
+                                 process_->script->interpreter().keeps_frame_pointers() &&
+                                 (rules == nullptr || rules->keeps_frame_pointer());
+  return has_frame_pointer ? nullptr : rules;
 }
 
 bool StackBuilder::resumes_frame(const unwind::Code& code, RuntimeAddress address) {

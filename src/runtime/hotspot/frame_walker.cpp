@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "events/frame_recipe.h"
+
 namespace locus::runtime::hotspot {
 namespace {
 
@@ -169,6 +171,8 @@ std::optional<Caller> FrameWalker::leave_compiled(Position& at, const BlobPtr& b
     }
   }
   if (returns_to_java(usual)) return usual;
+  // In an excerpt, the next return address that was sent need not be the caller's.
+  if (usual && usual->pc == (kUnsentWord & machine_.address_mask)) return std::nullopt;
   for (uint64_t pushed = kWord; blob->frame_size != 0 && pushed <= kMostPushed; pushed += kWord) {
     const auto caller = by_shape(at, FrameShape::whole(blob->frame_size + pushed));
     if (returns_to_java(caller)) return caller;
