@@ -91,7 +91,7 @@ def memory() -> None:
 
 def short_tasks() -> None:
     job = ["bash", "-c", SHORT[2] + "; times"]
-    for who, prefix in (("root", locus_record(999, engine="perf")), ("ordinary user", as_ordinary_user(999))):
+    for who, prefix in (("root", locus_record(999)), ("ordinary user", as_ordinary_user(999))):
         measure(["true"], OUTPUTS)
         seconds = sum(float(time.rstrip("s").split("m")[1]) for time in output(prefix + job).split())
         sampled = info()["samples"] / 999
