@@ -135,7 +135,8 @@ def test_a_killed_recorder_leaves_a_named_profile_and_its_cgroup_is_cleared_late
 def test_samples_lost_to_a_stalled_recorder_are_counted_and_mappings_are_not_lost(work):
     not_on("ptrace", because="holds the command while it is stopped")
     first, second = build("relay.c", out="first"), build("relay.c", "-DNAME=second", out="second")
-    script = f"kill -STOP $PPID; {first} {first} {first} {first}; (sleep 0.1; kill -CONT $PPID) & " \
+    # The ring holds 2,000 samples of a stack this short.
+    script = f"kill -STOP $PPID; {' '.join([str(first)] * 16)}; (sleep 0.1; kill -CONT $PPID) & " \
              f"exec {second} {' '.join([str(second)] * 8)}"
     found = record("-F", 10000, "--", "sh", "-c", script)
     summary = info()
