@@ -173,7 +173,7 @@ def test_the_gate_catches_a_new_leak():
     locus("record", "--alloc", "-o", "after.locus", "--", "./allocs")
     assert "take" in locus("diff", "-e", "live", "--fail-above", 10, "before.locus", "after.locus", status=3).stderr
     locus("diff", "-e", "live", "--fail-above", 10, "after.locus", "before.locus")
-    locus("record", "--alloc", "-o", "empty.locus", "--", "true")
+    locus("record", "--alloc", "-o", "empty.locus", "--", build("relay.c"))
     shown = locus("diff", "-e", "live", "empty.locus", "after.locus").stdout
     assert "from 0 samples" in shown and "[unknown]" not in shown and "nan" not in shown
     assert "drift" not in shown
