@@ -99,7 +99,7 @@ def test_the_program_sees_what_it_sees_unprofiled(cc, scene):
 
 
 def test_ctrl_z_runs_the_commands_handler_and_stops_both_until_they_are_continued():
-    script = "trap 'touch handled; kill -STOP $$' TSTP; touch ready; until [ -e go ]; do :; done; exit 3"
+    script = "trap 'touch handled; kill -STOP $$' TSTP; : >ready; until [ -e go ]; do :; done; exit 3"
     # In a group of its own but in our session, as a shell's job is.
     with subprocess.Popen([LOCUS, "record", *PTRACE, "--", "sh", "-c", script], process_group=0,
                           preexec_fn=lambda: signal.signal(signal.SIGTSTP, signal.SIG_DFL)) as job:
