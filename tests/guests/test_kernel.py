@@ -124,7 +124,8 @@ def test_a_hot_module_has_the_addresses_that_objdump_shows(guest):
     guest.run(f"modprobe -a algif_hash wp512; locus record --engine perf -- {WHIRLPOOL}; rmmod wp512")
     check_module_samples(guest, guest.samples(), "wp512")
 
-    rows = [row for row in table("export", "--format", "offsets") if row["image"] == "[wp512]"]
+    # A row without a VMA is in the PLT that the kernel adds, of which the file knows nothing.
+    rows = [row for row in table("export", "--format", "offsets") if row["image"] == "[wp512]" and row["vma"]]
     for given, options in (("offset", []), ("vma", ["--vma", "--section", ".text"])):
         answers = table("resolve", module_file(guest, "wp512"), "--format", "tsv", *options,
                         *(row[given] for row in rows))
