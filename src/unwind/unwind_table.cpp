@@ -42,6 +42,12 @@ class UnwindTable::State {
 
   const arch::Arch* arch() const { return arch_; }
 
+  std::string version() {
+    if (!file_ || file_->version().empty() || file_->was_overwritten()) return "";
+    if (source(kDebugFile) == nullptr) return file_->version();
+    return debug_file_->version().empty() ? "" : file_->version() + " " + debug_file_->version();
+  }
+
   CompactRule rule_at(Site site) {
     const auto found = rules_.find(key_of(site));
     return found != rules_.end() ? found->second : add_rule(site);
@@ -387,6 +393,7 @@ UnwindTable::UnwindTable(const arch::Arch& arch, std::string eh_frame, Vma addre
 UnwindTable::~UnwindTable() = default;
 
 const arch::Arch* UnwindTable::arch() const { return state_->arch(); }
+std::string UnwindTable::version() { return state_->version(); }
 std::optional<CodeRange> UnwindTable::range_at(Vma vma) { return state_->range_at(vma); }
 CompactRule UnwindTable::rule_at(Site site) { return state_->rule_at(site); }
 const Row* UnwindTable::row_at(Site site) { return state_->row_at(site); }

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "elf/elf_file.h"
 #include "unwind/compact_rule.h"
@@ -27,6 +28,8 @@ class UnwindTable {
 
   // Null for an architecture that locus does not know; such a table has no rules.
   const arch::Arch* arch() const;
+  // Differs between any two states of the files that its rows come from. Empty if that cannot be told.
+  std::string version();
 
   // The range of the unwind entry that covers `vma`: as a rule, one function.
   std::optional<CodeRange> range_at(Vma vma);

@@ -59,6 +59,7 @@ class BpfWalker final : public KernelWalker {
  public:
   explicit BpfWalker(bool is_family) : is_family_(is_family) {}
   ~BpfWalker() override {
+    if (rules_) rules_->save();
     if (tables_ != nullptr) munmap(tables_, tables_size_);
     for (bpf_link* link : links_) bpf_link__destroy(link);
     bpf_object__close(object_);

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "capture/bpf/rule_cache.h"
 #include "process/proc_fs.h"
 #include "unwind/saved_sp.h"
 
@@ -19,6 +20,8 @@ constexpr uint64_t kChunkSize = uint64_t{1} << kChunkBits;
 constexpr uint64_t kLongestBurst = 4 * kMillisecond;
 // A working set that does not fit must not have us compile all the time. Its stacks are copied.
 constexpr uint64_t kEvictionInterval = 10 * kSecond;
+// Fewer new chunks are compiled in about the time that it takes to save them.
+constexpr uint32_t kFewestChunksToSave = 4;
 
 // The program may read `place` at any moment, and must then find all that it leads to.
 template <typename T>
@@ -86,8 +89,8 @@ Vma start_of(uint64_t chunk, const KernelMapping& mapping, const unwind::Code& c
 
 }  // namespace
 
-RuleStore::RuleStore(KernelTables& tables, const arch::Arch& arch, uint32_t row_limit)
-    : tables_(tables), arch_(arch), row_limit_(row_limit) {}
+RuleStore::RuleStore(KernelTables& tables, const arch::Arch& arch, uint32_t row_limit, const DiskCache& cache)
+    : tables_(tables), arch_(arch), row_limit_(row_limit), cache_(cache) {}
 
 void RuleStore::offer(const OfferedCode& offered, RuntimeAddress address, uint64_t time) {
   if (offered.file.arch() != &arch_) return;
@@ -113,9 +116,9 @@ void RuleStore::offer_deep(const OfferedCode& offered, RuntimeAddress address) {
 }
 
 bool RuleStore::load_ahead(const elf::ElfFile& file, unwind::UnwindTable& table, Vma vma) {
-  const std::optional<Placed> placed = file.arch() == &arch_ ? place(file, vma) : std::nullopt;
+  const Placed* placed = file.arch() == &arch_ ? place(file, table, vma) : nullptr;
   const uint64_t deadline = now_ns() + kLongestBurst;
-  for (uint64_t index = 0; placed && index < placed->chunk_count; ++index) {
+  for (uint64_t index = 0; placed != nullptr && index < placed->chunk_count; ++index) {
     // The other half of the rows is for code that is known to run.
     if (is_full_ || rows_used_ >= row_limit_ / 2) break;
     const uint64_t chunk = placed->first_chunk + index;
@@ -190,8 +193,8 @@ const KernelMapping* RuleStore::find_mapping(int32_t pid, RuntimeAddress address
 
 const KernelMapping* RuleStore::add_mapping(const OfferedCode& offered, RuntimeAddress address) {
   const unwind::Code& code = offered.code;
-  const std::optional<Placed> placed = place(offered.file, Vma(address.value - code.bias));
-  if (!placed) return nullptr;
+  const Placed* placed = place(offered.file, *code.table, Vma(address.value - code.bias));
+  if (placed == nullptr) return nullptr;
   KernelProcess& process = add_process(offered.pid);
   if (process.mapping_count == kMappingSlots) {
     advance_epoch(tables_);
@@ -212,26 +215,66 @@ const KernelMapping* RuleStore::add_mapping(const OfferedCode& offered, RuntimeA
   return &mapping;
 }
 
-std::optional<RuleStore::Placed> RuleStore::place(const elf::ElfFile& file, Vma vma) {
+const RuleStore::Placed* RuleStore::place(const elf::ElfFile& file, unwind::UnwindTable& table, Vma vma) {
   const auto segments = file.segments();
   const auto segment = std::find_if(segments.begin(), segments.end(), [&](const Segment& each) {
     return vma >= each.vma && vma - each.vma < each.file_size;
   });
-  if (segment == segments.end()) return std::nullopt;
+  if (segment == segments.end()) return nullptr;
+  const uint64_t chunks = segment->file_size / kChunkSize + 1;
+  const std::string source = chunks >= kFewestChunksToSave ? table.version() : "";
+  std::string cache_key = source.empty() ? "" : fmt::format("rules {} {}", source, segment->vma.value);
   const std::tuple key(file.build_id().empty() ? file.content_id() : file.build_id(), segment->vma.value,
                        segment->file_size);
-  if (const auto known = placed_.find(key); known != placed_.end()) return known->second;
+  if (const auto known = placed_.find(key); known != placed_.end()) {
+    if (!known->second) return nullptr;
+    // Another file claims that ID, and its rows must not be saved as those of the first.
+    if (known->second->cache_key != cache_key) known->second->cache_key.clear();
+    return &*known->second;
+  }
 
-  const uint64_t chunks = segment->file_size / kChunkSize + 1;
   const std::optional<Vma> id_vma = find_identity(file);
-  if (!id_vma || chunks > kChunkSlots / 2) return placed_[key] = std::nullopt;
+  const auto id = ByteReader(id_vma ? file.bytes_at(*id_vma) : Bytes()).read<std::array<bpf_u64, 2>>();
+  if (!id_vma || id[0] == 0 || chunks > kChunkSlots / 2) {
+    placed_.emplace(key, std::nullopt);
+    return nullptr;
+  }
   is_full_ |= chunks_used_ + chunks > kChunkSlots;
-  if (is_full_) return std::nullopt;
-  const auto id = ByteReader(file.bytes_at(*id_vma)).read<std::array<bpf_u64, 2>>();
-  if (id[0] == 0) return placed_[key] = std::nullopt;
-  const Placed placed{segment->vma, chunks_used_, static_cast<uint32_t>(chunks), *id_vma, id};
+  if (is_full_) return nullptr;
+  Placed& placed = placed_[key].emplace(
+      Placed{segment->vma, chunks_used_, static_cast<uint32_t>(chunks), *id_vma, id, std::move(cache_key)});
   chunks_used_ += placed.chunk_count;
-  return placed_[key] = placed;
+  restore(placed);
+  return &placed;
+}
+
+void RuleStore::restore(Placed& placed) {
+  const std::optional<std::string> saved =
+      placed.cache_key.empty() ? std::nullopt : cache_.load(placed.cache_key);
+  if (!saved) return;
+  const auto take = [&](const CompiledChunk& chunk) {
+    if (chunk.index >= placed.chunk_count || rows_used_ + chunk.rows.size() > row_limit_ / 2) return;
+    add_rows(placed.first_chunk + chunk.index, chunk.rows);
+    ++placed.restored_chunks;
+  };
+  restore_chunks(
+      *saved, [this](const KernelRule& rule) { return rule_index(rule); }, take);
+}
+
+void RuleStore::save() const {
+  // With no slot left, rows lack rules that another recording would have room for.
+  if (rule_indexes_.size() + 1 == kRuleSlots) return;
+  for (const auto& [key, placed] : placed_) {
+    if (!placed || placed->cache_key.empty()) continue;
+    std::vector<CompiledChunk> chunks;
+    for (uint32_t index = 0; index < placed->chunk_count; ++index) {
+      const bpf_u64 chunk = tables_.chunks[placed->first_chunk + index];
+      if (chunk != 0 && !chunks_with_gaps_.contains(placed->first_chunk + index))
+        chunks.push_back({index, {tables_.rows + (chunk >> 32U), static_cast<uint32_t>(chunk)}});
+    }
+    if (chunks.size() >= placed->restored_chunks + kFewestChunksToSave)
+      cache_.store(placed->cache_key, save_chunks({tables_.rules, rule_indexes_.size() + 1}, chunks));
+  }
 }
 
 void RuleStore::load_chunk(uint64_t chunk, Vma start, unwind::UnwindTable& table) {
@@ -242,7 +285,9 @@ void RuleStore::load_chunk(uint64_t chunk, Vma start, unwind::UnwindTable& table
   };
   const unwind::CodeRange all{start, start + kChunkSize};
   std::vector<std::pair<unwind::CodeRange, uint32_t>> rules;
-  const auto add_rule = [&](const unwind::Row& row) { rules.emplace_back(row.range, rule_index(row)); };
+  const auto add_rule = [&](const unwind::Row& row) {
+    rules.emplace_back(row.range, rule_index(kernel_rule(arch_, row)));
+  };
   table.for_each_row(all, add_rule);
   if (chunks_with_gaps_.contains(chunk)) {
     table.for_each_row_in_gaps(all, add_rule);
@@ -257,7 +302,10 @@ void RuleStore::load_chunk(uint64_t chunk, Vma start, unwind::UnwindTable& table
     covered = range.end;
   }
   if (covered < all.end) add_row(covered, kRuleUnknown);
+  add_rows(chunk, rows);
+}
 
+void RuleStore::add_rows(uint64_t chunk, std::span<const uint32_t> rows) {
   is_full_ = rows.size() > row_limit_ - rows_used_;
   if (is_full_) return;
   std::copy(rows.begin(), rows.end(), tables_.rows + rows_used_);
@@ -265,8 +313,7 @@ void RuleStore::load_chunk(uint64_t chunk, Vma start, unwind::UnwindTable& table
   rows_used_ += static_cast<uint32_t>(rows.size());
 }
 
-uint32_t RuleStore::rule_index(const unwind::Row& row) {
-  const KernelRule rule = kernel_rule(arch_, row);
+uint32_t RuleStore::rule_index(const KernelRule& rule) {
   if (rule.kind == kRuleUnknown) return kRuleUnknown;
   const std::tuple key(rule.cfa_offset, rule.return_address_slot, rule.fp_slot, rule.kind, rule.through);
   if (const auto known = rule_indexes_.find(key); known != rule_indexes_.end()) return known->second;

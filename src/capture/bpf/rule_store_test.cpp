@@ -1,6 +1,9 @@
 #include "capture/bpf/rule_store.h"
 
+#include <dlfcn.h>
+
 #include <algorithm>
+#include <filesystem>
 #include <thread>
 
 #include "base/clock.h"
@@ -9,7 +12,12 @@
 namespace locus::capture {
 namespace {
 
-// This program's own code, offered as if a process had it at its VMAs.
+std::string path_of_cpp_library() {
+  Dl_info found{};
+  return dladdr(reinterpret_cast<void*>(&std::terminate), &found) != 0 ? found.dli_fname : "";
+}
+
+// The C++ library's code, offered as if a process had it at its VMAs.
 class RuleStoreTest : public ::testing::Test {
  protected:
   void SetUp() override {
@@ -44,29 +52,69 @@ class RuleStoreTest : public ::testing::Test {
         ->rules[*(std::upper_bound(first, first + static_cast<bpf_u32>(chunk), sought) - 1) % kRuleSlots];
   }
 
+  void offer_all(RuleStore& store) {
+    for (RuntimeAddress address = code.start; address < code.end; address = address + kStride)
+      offer(store, address);
+  }
+
+  void check_all_rules() {
+    size_t compared = 0;
+    for (RuntimeAddress address = code.start; address < code.end; address = address + kStride) {
+      ASSERT_TRUE(is_loaded(address));
+      const KernelRule& stored = stored_rule(address);
+      if (stored.kind != kRuleFromSp && stored.kind != kRuleFromFp) continue;
+      const auto kind = stored.kind == kRuleFromSp ? unwind::CompactRule::Kind::from_sp
+                                                   : unwind::CompactRule::Kind::from_fp;
+      ASSERT_EQ(unwind::compact(arch::native(), *table.row_at({Vma(address.value + 1), true})),
+                (unwind::CompactRule{stored.cfa_offset, stored.return_address_slot, stored.fp_slot, kind}));
+      ++compared;
+    }
+    EXPECT_GT(compared, (code.end - code.start) / kStride / 2);
+  }
+
+  static constexpr uint64_t kStride = 37;
   static constexpr int32_t kPid = INT32_MAX;
   int max_attempts = 2000;
   std::unique_ptr<KernelTables> tables = std::make_unique<KernelTables>();
-  std::shared_ptr<const elf::ElfFile> file = elf::ElfFile::open("/proc/self/exe").value();
+  std::shared_ptr<const elf::ElfFile> file = elf::ElfFile::open(path_of_cpp_library()).value();
   unwind::UnwindTable table{file};
   unwind::Code code;
 };
 
 TEST_F(RuleStoreTest, HoldsTheRulesThatUserSpaceWalksBy) {
   RuleStore store(*tables, arch::native());
-  size_t compared = 0;
-  for (RuntimeAddress address = code.start; address < code.end; address = address + 37) {
-    offer(store, address);
-    ASSERT_TRUE(is_loaded(address));
-    const KernelRule& stored = stored_rule(address);
-    if (stored.kind != kRuleFromSp && stored.kind != kRuleFromFp) continue;
-    const auto kind =
-        stored.kind == kRuleFromSp ? unwind::CompactRule::Kind::from_sp : unwind::CompactRule::Kind::from_fp;
-    ASSERT_EQ(unwind::compact(arch::native(), *table.row_at({Vma(address.value + 1), true})),
-              (unwind::CompactRule{stored.cfa_offset, stored.return_address_slot, stored.fp_slot, kind}));
-    ++compared;
-  }
-  EXPECT_GT(compared, (code.end - code.start) / 37 / 2);
+  offer_all(store);
+  check_all_rules();
+}
+
+TEST_F(RuleStoreTest, TheNextRecordingStartsWithTheRulesOfTheSameFileOnly) {
+  const testing::ScratchDir scratch;
+  const DiskCache cache(scratch.file("cache"), uint64_t{1} << 30U);
+  const auto next_recording = [&] {
+    tables = std::make_unique<KernelTables>();
+    return RuleStore(*tables, arch::native(), kRowSlots, cache);
+  };
+  std::filesystem::copy_file(path_of_cpp_library(), scratch.file("copy"));
+  const std::shared_ptr<const elf::ElfFile> copy = elf::ElfFile::open(scratch.file("copy")).value();
+  unwind::UnwindTable table_of_copy(copy);
+  const unwind::Code code_of_copy{code.start, code.end, &table_of_copy};
+
+  RuleStore mixed = next_recording();
+  offer_all(mixed);
+  mixed.offer({kPid - 1, code_of_copy, *copy}, code.start, 0);
+  mixed.save();
+  EXPECT_FALSE(std::filesystem::exists(scratch.file("cache")));
+
+  RuleStore first = next_recording();
+  // So that the rules get other indexes than they will in the order of their chunks.
+  offer(first, code.start + (code.end - code.start) / 2);
+  offer_all(first);
+  first.save();
+  next_recording().offer({kPid, code, *file}, code.start, 0);
+  check_all_rules();
+
+  next_recording().offer({kPid, code_of_copy, *copy}, code.start, 0);
+  EXPECT_FALSE(is_loaded(code.end - 1));
 }
 
 TEST_F(RuleStoreTest, WhenFullItLoadsNothingAndEvictsOnlyNowAndThen) {

@@ -151,13 +151,15 @@ class DwarfIndex::State {
     ScopeIndex scopes;
   };
 
+  std::string cache_key() const { return with_discriminators_ ? "" : file_.cache_key(); }
+
   std::optional<std::string> load_cached(std::string_view what) const {
-    const std::string key = with_discriminators_ ? "" : file_.cache_key();
+    const std::string key = cache_key();
     return key.empty() ? std::nullopt : DiskCache::of_user().load(fmt::format("{} {}", key, what));
   }
 
   void store_cached(std::string_view what, const std::function<void(std::string&)>& save) const {
-    const std::string key = with_discriminators_ ? "" : file_.cache_key();
+    const std::string key = cache_key();
     if (key.empty()) return;
     std::string saved;
     save(saved);
@@ -212,7 +214,7 @@ class DwarfIndex::State {
     const auto split = unit->root().get(Attribute::dwo_name) ? split_.find(*unit) : nullptr;
     index = std::make_unique<UnitIndex>(*unit, split ? *split : *unit, with_discriminators_);
     // The file of a split unit may come or change.
-    if (!unit->root().get(Attribute::dwo_name) &&
+    if (!unit->root().get(Attribute::dwo_name) && !cache_key().empty() &&
         index->scopes.size_of_names() < DiskCache::of_user().largest_entry()) {
       store_cached(what, [&](std::string& out) {
         index->lines.save(out);
