@@ -36,6 +36,8 @@ struct CompiledCode {
   // Baseline code follows its bytecode. This has, for each bytecode in turn, where its instructions end.
   Tagged bytecode = 0;
   std::vector<std::pair<uint32_t, uint32_t>> bytecode_ends;  // and its offset
+  // Once it has been read. It needs no check of its own, since the code keeps it alive.
+  std::shared_ptr<const Bytecode> known_bytecode;
   // Optimised code.
   FunctionPtr function;
   std::vector<Position> positions;

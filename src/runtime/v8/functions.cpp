@@ -74,6 +74,11 @@ uint32_t Function::line_at(uint32_t position) const {
   return lines == 0 ? 0 : script->first_line + lines - 1;
 }
 
+uint32_t Bytecode::line_at(std::optional<uint32_t> offset) const {
+  const int64_t position = offset ? position_at(positions, *offset).in_source() : -1;
+  return position < 0 ? function->named.first_line : function->line_at(static_cast<uint32_t>(position));
+}
+
 std::shared_ptr<const Script> Functions::read_script(Tagged script) {
   if (!heap_.is(script, heap_.layout().script_type)) return nullptr;
   if (scripts_.size() == kMostScripts) scripts_.clear();
@@ -117,15 +122,20 @@ FunctionPtr Functions::read(Tagged shared) {
   return std::make_shared<Function>(std::move(function));
 }
 
-Tagged Functions::bytecode_in(Tagged data) {
-  if (heap_.is(data, heap_.layout().interpreter_data_type)) data = heap_.field(data, kWord);
-  return heap_.is(data, heap_.layout().bytecode_type) ? data : 0;
+Tagged Functions::bytecode_in(Tagged data, std::optional<uint16_t> type) {
+  const Layout& layout = heap_.layout();
+  // A type that the layout lacks is 0, which is also a string's.
+  if (type != 0 && type == layout.interpreter_data_type)
+    type = heap_.type_of(data = heap_.field(data, kWord));
+  return type != 0 && type == layout.bytecode_type ? data : 0;
 }
 
 Tagged Functions::bytecode_of(Tagged shared) {
   const Tagged data = heap_.field(shared, kWord);
-  return bytecode_in(heap_.is(data, heap_.layout().code_type) ? heap_.field(data, heap_.layout().code_data)
-                                                              : data);
+  const std::optional<uint16_t> type = heap_.type_of(data);
+  return type != 0 && type == heap_.layout().code_type
+             ? bytecode_in(heap_.field(data, heap_.layout().code_data))
+             : bytecode_in(data, type);
 }
 
 }  // namespace locus::runtime::v8

@@ -38,6 +38,15 @@ std::vector<Position> decode_positions(Bytes table);
 // Of the last entry at or before `offset`.
 Position position_at(std::span<const Position> positions, uint32_t offset);
 
+struct Bytecode {
+  FunctionPtr function;
+  std::vector<Position> positions;
+  uint64_t checked_at = 0;
+
+  // Without an offset, the function's first line.
+  uint32_t line_at(std::optional<uint32_t> offset) const;
+};
+
 class Functions {
  public:
   explicit Functions(Heap& heap) : heap_(heap) {}
@@ -47,9 +56,10 @@ class Functions {
   // The bytecode that it has now, or 0.
   Tagged bytecode_of(Tagged shared);
   // Of a slot that may hold bytecode, or interpreter data around it.
-  Tagged bytecode_in(Tagged data);
+  Tagged bytecode_in(Tagged data) { return bytecode_in(data, heap_.type_of(data)); }
 
  private:
+  Tagged bytecode_in(Tagged data, std::optional<uint16_t> type);
   std::shared_ptr<const Script> read_script(Tagged script);
 
   Heap& heap_;

@@ -45,13 +45,13 @@ std::optional<uint16_t> Heap::type_in(Tagged map) {
 
 std::string Heap::bytes(Tagged array, uint64_t data_offset) {
   const Tagged length = field(array, kLength);
-  if (static_cast<uint32_t>(length) != 0 || type_in(field(array, 0)) < kFirstNonString) return "";
+  if (static_cast<uint32_t>(length) != 0 || type_of(array) < kFirstNonString) return "";
   return memory_.bytes({array - 1 + data_offset, length >> 32U}).value_or("");
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): `steps_left` bounds it
 bool Heap::append(Tagged object, uint64_t skip, uint64_t count, int& steps_left, std::u16string& out) {
-  const std::optional<uint16_t> type = type_in(field(object, 0));
+  const std::optional<uint16_t> type = type_of(object);
   if (!type || *type >= kFirstNonString || --steps_left < 0) return false;
   const uint64_t length = static_cast<uint32_t>(field(object, kStringLength));
   count = std::min(count, length - std::min(length, skip));

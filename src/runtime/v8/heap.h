@@ -28,7 +28,8 @@ class Heap {
   Tagged element(Tagged array, uint64_t index);
   // Of the objects that have this map. Empty if it is none.
   std::optional<uint16_t> type_in(Tagged map);
-  bool is(Tagged object, uint16_t type) { return type != 0 && type_in(field(object, 0)) == type; }
+  std::optional<uint16_t> type_of(Tagged object) { return type_in(field(object, 0)); }
+  bool is(Tagged object, uint16_t type) { return type != 0 && type_of(object) == type; }
 
   // The content of a byte array or of bytecode; empty for any other object.
   std::string bytes(Tagged array, uint64_t data_offset = 2 * kWord);

@@ -34,17 +34,6 @@ constexpr const char* kDispatch[] = {"Builtins_Interpreter*",
                                      "v8::internal::(anonymous namespace)::Invoke*",
                                      "v8::Function::Call(*"};
 
-struct Bytecode {
-  FunctionPtr function;
-  std::vector<Position> positions;
-  uint64_t checked_at = 0;
-
-  uint32_t line_at(std::optional<uint32_t> offset) const {
-    const int64_t position = offset ? position_at(positions, *offset).in_source() : -1;
-    return position < 0 ? function->named.first_line : function->line_at(static_cast<uint32_t>(position));
-  }
-};
-
 ScriptFrame compiled_frame(uint32_t host, const CompiledCode& code, bool is_inlined) {
   return {.host = host,
           .execution = Execution::compiled,
@@ -143,16 +132,16 @@ class V8Reader final : public ScriptReader {
   }
 
   // Null unless it is known whose it is, or it is that of `shared`.
-  const Bytecode* find_bytecode(Tagged bytecode, Tagged shared) {
+  std::shared_ptr<const Bytecode> find_bytecode(Tagged bytecode, Tagged shared) {
     if (const auto known = bytecodes_.find(bytecode); known != bytecodes_.end()) {
-      Bytecode& found = known->second;
-      if (found.checked_at >= sample_->time) return &found;
-      if (functions_.bytecode_of(found.function->shared) == bytecode || memory_->last_error() == ESRCH) {
-        found.checked_at = now_ns();
-        return &found;
+      const std::shared_ptr<Bytecode>& found = known->second;
+      if (found->checked_at >= sample_->time) return found;
+      if (functions_.bytecode_of(found->function->shared) == bytecode || memory_->last_error() == ESRCH) {
+        found->checked_at = now_ns();
+        return found;
       }
-      if (sample_->time < found.checked_at + kRecent && !heap_.is(bytecode, layout_.bytecode_type))
-        return &found;
+      if (sample_->time < found->checked_at + kRecent && !heap_.is(bytecode, layout_.bytecode_type))
+        return found;
       bytecodes_.erase(known);
     }
     if (shared == 0 || functions_.bytecode_of(shared) != bytecode) return nullptr;
@@ -161,7 +150,8 @@ class V8Reader final : public ScriptReader {
     met_new_code_ = true;
     if (bytecodes_.size() == kMostBytecodes) bytecodes_.clear();
     const std::string table = heap_.bytes(heap_.field(bytecode, layout_.bytecode_positions));
-    return &(bytecodes_[bytecode] = {std::move(function), decode_positions(as_bytes(table)), now_ns()});
+    return bytecodes_[bytecode] = std::make_shared<Bytecode>(
+               Bytecode{std::move(function), decode_positions(as_bytes(table)), now_ns()});
   }
 
   // The slot is brought up to date only for calls. Between them, on x86-64, r9 has it and r12 the bytecode.
@@ -189,7 +179,7 @@ class V8Reader final : public ScriptReader {
         !is_object(bytecode))
       return;
     const Tagged shared = shared_of(slot(frame, kFunctionSlot));
-    const Bytecode* found = find_bytecode(bytecode, shared);
+    const auto found = find_bytecode(bytecode, shared);
     // A built-in function has no such slot, and may have there what an earlier frame has left.
     if (shared != 0 && (found == nullptr || found->function->shared != shared) &&
         functions_.bytecode_of(shared) == 0)
@@ -200,9 +190,10 @@ class V8Reader final : public ScriptReader {
         found != nullptr ? found->line_at(bytecode_offset(index, bytecode)) : 0, {.host = index});
   }
 
-  void add_baseline(uint32_t index, const CompiledCode& code) {
+  void add_baseline(uint32_t index, CompiledCode& code) {
     const NativeFrame& frame = stack_->native[index];
-    const Bytecode* found = find_bytecode(code.bytecode, 0);
+    std::shared_ptr<const Bytecode>& found = code.known_bytecode;
+    if (found == nullptr) found = find_bytecode(code.bytecode, 0);
     if (found == nullptr) found = find_bytecode(code.bytecode, shared_of(slot(frame, kFunctionSlot)));
     const auto offset = static_cast<uint32_t>(frame.address.value - code.instructions.start);
     const auto next =
@@ -217,7 +208,7 @@ class V8Reader final : public ScriptReader {
     for (size_t depth = frames.size(); depth-- > 0;) {
       const CompiledCode::InlinedFrame& frame = frames[depth];
       const Tagged shared = frame.function ? frame.function->shared : 0;
-      const Bytecode* found = find_bytecode(functions_.bytecode_of(shared), shared);
+      const auto found = find_bytecode(functions_.bytecode_of(shared), shared);
       // The offset is negative before the function's first bytecode.
       const auto offset =
           frame.bytecode_offset < 0 ? std::nullopt : std::optional<uint32_t>(frame.bytecode_offset);
@@ -255,7 +246,7 @@ class V8Reader final : public ScriptReader {
   Functions functions_;
   CompiledCodes codes_;
   FrameRecipe recipe_;
-  absl::flat_hash_map<Tagged, Bytecode> bytecodes_;
+  absl::flat_hash_map<Tagged, std::shared_ptr<Bytecode>> bytecodes_;
   absl::flat_hash_map<Tagged, Tagged> shared_by_function_;  // for one batch of samples
   uint64_t functions_read_at_ = 0;
   bool has_warned_ = false;
