@@ -4,6 +4,7 @@
 #include <dwarf.h>
 
 #include <algorithm>
+#include <bit>
 
 namespace locus::unwind {
 namespace {
@@ -39,6 +40,9 @@ class FrameReader {
       const bool is_near = address - cursor_.registers.values[arch().sp] <= kMaxFrameSize;
       return fail(is_near ? Outcome::off_the_copy : Outcome::nonsense);
     }
+    // A copy of a size that the compiler does not know takes longer than all the rest of a step.
+    ByteReader reader(copy.subspan(static_cast<size_t>(at)));
+    if (size == 4 || size == 8) return reader.word(size);
     uint64_t value = 0;
     std::memcpy(&value, copy.data() + at, size);
     return value;
@@ -266,7 +270,7 @@ bool is_plausible_interruption(const Cursor& cursor, uint64_t next_sp) {
 
 Outcome apply_row(const Row& row, Cursor& cursor) {
   const arch::Arch& arch = cursor.arch;
-  const arch::Registers& now = cursor.registers;
+  arch::Registers& now = cursor.registers;
   // Register 0 holds a system call's result on every architecture.
   const bool is_new_thread = row.kind == Row::Kind::thread_fork && now.has(0) && now.values[0] == 0;
   if (row.kind == Row::Kind::outermost || is_new_thread) return Outcome::outermost;
@@ -286,18 +290,26 @@ Outcome apply_row(const Row& row, Cursor& cursor) {
   const uint64_t pc = recover(row, row.return_column, cfa, frame);
   if (!frame.ok()) return frame.outcome();
 
-  arch::Registers next = now;
-  // A table that leaves a scratch register alone vouches for it: assembly may keep its CFA in one.
-  next.forget(arch.return_address);
+  // Rules read this frame's registers, so none changes before all are worked out.
+  std::array<uint64_t, arch::Registers::kCount> recovered;
+  uint32_t changed = 0;
+  uint32_t lost = 0;
   for (unsigned number = 0; number < arch::Registers::kCount; ++number) {
     if (row.registers[number].kind == RegisterRule::Kind::same || number == row.return_column) continue;
     FrameReader attempt(cursor);
-    next.set(number, recover(row, number, cfa, attempt));
-    if (!attempt.ok()) next.forget(number);
+    recovered[number] = recover(row, number, cfa, attempt);
+    changed |= 1U << number;
+    if (!attempt.ok()) lost |= 1U << number;
   }
-  next.set(arch.sp, next_sp);
-  next.pc = arch.has_thumb ? pc & ~uint64_t{1} : pc;
-  cursor.registers = next;
+  // A table that leaves a scratch register alone vouches for it: assembly may keep its CFA in one.
+  now.forget(arch.return_address);
+  for (; changed != 0; changed &= changed - 1) {
+    const auto number = static_cast<unsigned>(std::countr_zero(changed));
+    now.set(number, recovered[number]);
+  }
+  now.known &= ~lost;
+  now.set(arch.sp, next_sp);
+  now.pc = arch.has_thumb ? pc & ~uint64_t{1} : pc;
   cursor.pc_is_return_address = !is_signal;
   return Outcome::stepped;
 }
