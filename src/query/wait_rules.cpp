@@ -101,7 +101,7 @@ constexpr std::pair<WaitRule, std::string_view> kUserRules[] = {
     {{disk, kSystemCall}, "fsync fdatasync sync syncfs msync sync_file_range pread pread64 pwrite pwrite64"},
     {{lock, kSystemCall}, "flock lockf*"},
     {{lock, kFinal},
-     "pthread_mutex_*lock pthread_mutex_*lock64 pthread_mutex_lock_full pthread_rwlock_*lock* lll_lock_wait* "
+     "pthread_mutex_*lock* pthread_rwlock_*lock* lll_lock_wait* "
      "mtx_*lock"},
     {{condition},
      "pthread_cond_*wait* sem_*wait* do_futex_wait* pthread_*join* pthread_barrier_wait "
@@ -132,9 +132,21 @@ constexpr std::pair<WaitRule, std::string_view> kUserRules[] = {
     {{condition, kParks}, "queue_SimpleQueue_get* PyEvent_Wait*"},
     {{sleep}, "pysleep time_sleep*"},
     {{network}, "sock_call_ex"},
-    {{lock, kParks | kFinal}, "gvl_acquire* thread_sched_to_running* thread_sched_wait_running_turn"},
+    {{lock, kParks | kFinal}, "gvl_acquire* thread_sched_to_running*"},
+    // From 3.3 on, a blocked Ruby thread sleeps in the function that waits for the GVL.
+    {{lock, kParks}, "thread_sched_wait_running_turn"},
+    {{condition, kParks}, "thread_sched_to_waiting_until_wakeup"},
+    {{condition, kParks | kInnermost},
+     "*Queue#pop *Queue#shift *Queue#deq *Queue#push *Queue#enq *Queue#<< *Mutex#sleep "
+     "*ConditionVariable#wait "
+     "Thread#join Thread#value"},
     {{lock, kParks | kInnermost}, "*Mutex#lock *Mutex#synchronize Monitor#enter Monitor#synchronize"},
     {{sleep, kParks | kInnermost}, "Kernel#sleep Kernel.sleep"},
+    {{child, kInnermost}, "Kernel#system Process.wait*"},
+    {{network, kInnermost},
+     "TCPServer#accept UNIXServer#accept TCPSocket#initialize *Socket#connect *Socket#recv*"},
+    {{child}, "node::SyncProcessRunner::*"},
+    {{network}, "php_network_accept_incoming php_network_connect_socket"},
     // Databases, which build their locks on latches and semaphores.
     {{lock, kParks},
      "ProcSleep WaitOnLock LockAcquire LockAcquireExtended LWLockAcquire* LWLockWaitForVar s_lock "
@@ -154,7 +166,8 @@ std::optional<profile::WaitReason> kernel_reason_of(std::string_view function) {
 }
 
 std::optional<WaitRule> user_rule_of(std::string_view function) {
-  return first_match(kUserRules, plain_name(function));
+  // In Rust's newer mangling, a method is <Type>::name.
+  return first_match(kUserRules, plain_name(function.substr(function.starts_with('<') ? 1 : 0)));
 }
 
 // The GIL is its only mutex and condition variable, and its locks are semaphores.
@@ -184,7 +197,8 @@ bool is_library_function(std::string_view function, bool is_java) {
   if (is_java) return matches("java.* javax.* jdk.* sun.* com.sun.*", function);
   // A template's name starts with the type that it returns.
   return matches(
-      "std::* core::* <std::* __gthread_* __gnu_cxx::* operator?new* alloc::* <alloc::* <*as?alloc::* "
+      "std::* core::* <std::* <core::* __gthread_* __gnu_cxx::* operator?new* alloc::* <alloc::* "
+      "<*as?alloc::* "
       "<*as?core::* hashbrown::* __rust_* __rdl_* __rustc::* void?std::* bool?std::* runtime.* syscall.* "
       "sync.* internal/* os.* "
       "net.* time.Sleep",

@@ -222,7 +222,8 @@ const RuleStore::Placed* RuleStore::place(const elf::ElfFile& file, unwind::Unwi
   });
   if (segment == segments.end()) return nullptr;
   const uint64_t chunks = segment->file_size / kChunkSize + 1;
-  const std::string source = chunks >= kFewestChunksToSave ? table.version() : "";
+  // A store with fewer rows has no room for code that may not run.
+  const std::string source = chunks >= kFewestChunksToSave && row_limit_ == kRowSlots ? table.version() : "";
   std::string cache_key = source.empty() ? "" : fmt::format("rules {} {}", source, segment->vma.value);
   const std::tuple key(file.build_id().empty() ? file.content_id() : file.build_id(), segment->vma.value,
                        segment->file_size);
