@@ -6,8 +6,10 @@
 #include "ruby/version.h"
 #include "vm_core.h"
 #define RELEASE (RUBY_API_VERSION_MAJOR * 100 + RUBY_API_VERSION_MINOR)
+#elif defined SHAPE_FLAG_SHIFT /* The header of MJIT, which Ruby has up to 3.2, states no version. */
+#define RELEASE 302
 #else
-#define RELEASE 301 /* the header of MJIT, which only Debian 12's Ruby needs */
+#define RELEASE 301
 #endif
 
 #include "print.h"
@@ -52,6 +54,9 @@ int main(void) {
 #if RELEASE >= 303
   VALUE_OF(class_path, sizeof(struct RClass) + __builtin_offsetof(rb_classext_t, classpath));
   VALUE_OF(class_attached, sizeof(struct RClass) + __builtin_offsetof(rb_classext_t, as));
+#elif RELEASE == 302
+  VALUE_OF(class_values, sizeof(struct RClass) + __builtin_offsetof(rb_classext_t, iv_ptr));
+  OFFSET_OF(vm_shapes, rb_vm_t, shape_list);
 #else
   OFFSET_OF(class_extension, struct RClass, ptr);
   OFFSET_OF(extension_variables, struct rb_classext_struct, iv_tbl);

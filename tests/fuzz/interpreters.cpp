@@ -106,7 +106,10 @@ Subject choose(uint8_t choice, const runtime::v8::Layout& v8, std::unique_ptr<Ma
   }
   if (choice % 4 == 1) {
     const runtime::ruby::Build build{
-        *runtime::ruby::layout_of(version % 2 == 0 ? 301 : 400), kHeap, {kHeap + 64, 64}, loop};
+        *runtime::ruby::layout_of(std::array{301U, 400U, 302U, 303U}[version % 4]),
+        kHeap,
+        {kHeap + 64, 64},
+        loop};
     return {runtime::make_walker(kRubyWalker, ruby_step, build.layout, kHeap),
             runtime::ruby::make_reader(build, process, std::move(memory))};
   }

@@ -50,6 +50,16 @@ def test_the_workers_of_php_fpm(work):
     assert h.share(found, lambda sample: scripted(sample) == ["Cart::total", "{main}"], at_least=100) > 0.7
 
 
+def test_a_new_ruby_that_is_stripped_as_distributions_do(work):
+    prefix = h.conda_prefix("ruby", "ruby=4.0")
+    h.run("strip", prefix / "lib/libruby.so", "-o", "libruby.so")
+    found = h.record("--", "env", f"LD_PRELOAD={work}/libruby.so", prefix / "bin/ruby", SCRIPTS / "shares.rb", 1)
+    hot = [sample for sample in found if "Object#three" in scripted(sample)]
+    chain = ["Object#three", "rb_yield", "Object#main", "ruby_run_node"]
+    assert h.share(hot, lambda sample: [*dict.fromkeys(name for name in h.functions(sample) if name in chain)] == chain
+                   and any(frame["image"] == f"{work}/libruby.so" for frame in sample["frames"])) > 0.9
+
+
 def test_a_wait_has_the_line_that_waited(off_cpu):
     script = "import time\ndef pause():\n    time.sleep(0.02)\nfor _ in range(60):\n    pause()"
     waits = [sample for sample in h.record(*off_cpu, "--", PYTHON, "-c", script) if sample["event"] == "off-cpu"]

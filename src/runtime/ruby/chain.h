@@ -17,7 +17,7 @@ struct RubyLayout {
   chain_u16 body_lines, body_line_count, body_line_index, line_size;
   chain_u16 method_definition, method_owner, definition_id;
   chain_u16 last_operator_id, singleton_bit;
-  chain_u16 class_path, class_attached, class_extension, extension_variables;
+  chain_u16 class_path, class_attached, class_values, vm_shapes, class_extension, extension_variables;
 };
 
 enum { kRubyStart, kRubyRactors, kRubyThreads, kRubyFrames };

@@ -8,6 +8,7 @@ namespace {
 enum : unsigned { kClass = 2, kModule = 3, kString = 5, kArray = 7, kTypeMask = 0x1f };
 // Of a string: its bytes are elsewhere. Of an array: its elements are within.
 constexpr uint64_t kLayoutFlag = 1 << 13;
+constexpr uint64_t kMostVariables = 256;
 
 }  // namespace
 
@@ -64,11 +65,28 @@ std::optional<std::string> Objects::name_of_id(uint64_t id) {
   return name_in(memory_.pointer(ids_at_), id);
 }
 
+// In 3.2, each shape from an object's own back to the root has added at most one variable to it.
+uint64_t Objects::variable_by_shape(uint64_t owner, std::string_view name) {
+  struct Shape {
+    uint64_t edges, variable;
+    uint32_t variable_count, capacity, type, parent;
+  };
+  const uint64_t shapes = memory_.pointer(memory_.pointer(vm_pointer_) + layout_.vm_shapes);
+  Shape shape{.parent = static_cast<uint32_t>(memory_.pointer(owner) >> 32U)};
+  for (uint64_t step = 0; step < kMostVariables && shape.parent != UINT32_MAX; ++step) {
+    if (!memory_.read({shapes + uint64_t{shape.parent} * sizeof shape, sizeof shape}, &shape)) break;
+    if (shape.variable != 0 && name_of_id(shape.variable) == name)
+      return memory_.pointer(memory_.pointer(owner + layout_.class_values) +
+                             (shape.variable_count - 1) * kWord);
+  }
+  return 0;
+}
+
 // Up to 3.1, in an st_table of entries with a hash, a key and a value.
 uint64_t Objects::class_variable(uint64_t owner, std::string_view name) {
+  if (layout_.vm_shapes != 0) return variable_by_shape(owner, name);
   constexpr uint64_t kEntriesEnd = 40;
   constexpr uint64_t kEntries = 48;
-  constexpr uint64_t kMostVariables = 256;
   const uint64_t table =
       memory_.pointer(memory_.pointer(owner + layout_.class_extension) + layout_.extension_variables);
   const uint64_t count = std::min(memory_.pointer(table + kEntriesEnd), kMostVariables);

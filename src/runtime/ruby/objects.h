@@ -9,8 +9,8 @@ namespace locus::runtime::ruby {
 class Objects {
  public:
   // ruby_global_symbols lies somewhere in `data`.
-  Objects(Memory& memory, const RubyLayout& layout, Range data)
-      : memory_(memory), layout_(layout), data_(data) {}
+  Objects(Memory& memory, const RubyLayout& layout, uint64_t vm_pointer, Range data)
+      : memory_(memory), layout_(layout), vm_pointer_(vm_pointer), data_(data) {}
 
   std::optional<std::string> string(uint64_t object, size_t limit);
   // 0 if it is no array, or a shorter one.
@@ -25,9 +25,11 @@ class Objects {
   std::optional<std::string> name_in(uint64_t ids, uint64_t id);
   uint64_t find_ids();
   uint64_t class_variable(uint64_t owner, std::string_view name);
+  uint64_t variable_by_shape(uint64_t owner, std::string_view name);
 
   Memory& memory_;
   const RubyLayout& layout_;
+  uint64_t vm_pointer_;
   Range data_;
   uint64_t ids_at_ = 0;
   unsigned searches_left_ = 4;

@@ -2,6 +2,7 @@
 
 #include "elf/symbols.h"
 #include "runtime/registry.h"
+#include "runtime/ruby/hidden_symbols.h"
 #include "runtime/ruby/objects.h"
 #include "runtime/thread_names.h"
 
@@ -46,7 +47,8 @@ class RubyReader final : public ChainScriptReader {
   RubyReader(const Build& build, const ScriptProcess& process, std::unique_ptr<Memory> source)
       : ChainScriptReader(process, std::move(source), build.loop, "ruby"),
         layout_(build.layout),
-        objects_(memory(), layout_, {build.data.start + process.bias, build.data.size}) {}
+        objects_(memory(), layout_, build.vm_pointer + process.bias,
+                 {build.data.start + process.bias, build.data.size}) {}
 
   std::string_view thread_name(const events::Sample& sample) override {
     return names_.of(sample, [this](uint64_t thread) {
@@ -145,14 +147,14 @@ FoundInterpreter find_ruby(const elf::ElfFile& file) {
   LOCUS_TRY(check_word_size(file, "Ruby"));
   const auto [major, minor] = ByteReader(file.bytes_at(version->vma)).read<std::array<uint32_t, 2>>();
   const RubyLayout* layout = layout_of(major * 100 + minor);
-  if (layout == nullptr) return fail("it is Ruby {}.{}, and locus knows 3.1 and 4.0", major, minor);
+  if (layout == nullptr) return fail("it is Ruby {}.{}, and locus knows 3.1 to 4.0", major, minor);
   // The lists of threads lie behind locks, whose sizes depend on the architecture.
   if (file.arch() != &arch::descriptor(arch::ArchId::x86_64)) return fail("locus knows Ruby only on x86-64");
-  const auto vm_pointer = file.symbol_address("ruby_current_vm_ptr");
+  const std::optional<Vma> vm_pointer = find_vm_pointer(file);
   const elf::Section* data = file.section(".data");
   if (!vm_pointer || data == nullptr) return fail("its symbol ruby_current_vm_ptr has been stripped");
   return std::make_shared<Ruby>(
-      Build{*layout, vm_pointer->value, {data->vma.value, data->size}, LoopCode::find(file, "rb_vm_exec")},
+      Build{*layout, vm_pointer->value, {data->vma.value, data->size}, find_vm_exec(file)},
       thread_id_in_handle(file));
 }
 

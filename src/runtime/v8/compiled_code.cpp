@@ -118,7 +118,7 @@ void CompiledCodes::read_tables(CompiledCode& code) {
   Tagged shared = heap_.element(code.data, layout.data_shared);
   if (heap_.is(shared, layout.shared_wrapper_type)) shared = heap_.field(shared, kWord);
   code.function = functions_.read(shared);
-  code.positions = decode_positions(as_bytes(table));
+  code.positions = decode_positions(as_bytes(table), layout);
   const bool is_maglev = kind == layout.baseline_kind + 1 && layout.major >= 12;
   read_safepoints(code, is_maglev);
   if (is_maglev && code.positions.empty()) return read_deopt_points(code);

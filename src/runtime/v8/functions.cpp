@@ -48,14 +48,13 @@ Declared read_scope(Heap& heap, Tagged scope) {
 
 }  // namespace
 
-std::vector<Position> decode_positions(Bytes table) {
+std::vector<Position> decode_positions(Bytes table, const Layout& layout) {
   std::vector<Position> positions;
   Position position;
   int64_t offset = -1;  // stands for the function's entry
   for (ByteReader reader(table); !reader.at_end() && reader.ok();) {
-    // Its sign tells an expression from a statement.
-    const int64_t step = read_zigzag(reader);
-    offset += static_cast<uint32_t>(step >= 0 ? step : -(step + 1));
+    // The low bits say whether it is a statement, and from V8 14 on whether a debugger can stop there.
+    offset += static_cast<uint32_t>(reader.uleb128() >> (layout.major >= 14 ? 2U : 1U));
     position.offset = static_cast<uint32_t>(std::max<int64_t>(offset, 0));
     position.packed += static_cast<uint64_t>(read_zigzag(reader));
     positions.push_back(position);

@@ -34,7 +34,7 @@ struct Position {
   }
   int64_t inlined_call() const { return static_cast<int64_t>(packed >> 31U & 0xffffU) - 1; }
 };
-std::vector<Position> decode_positions(Bytes table);
+std::vector<Position> decode_positions(Bytes table, const Layout& layout);
 // Of the last entry at or before `offset`.
 Position position_at(std::span<const Position> positions, uint32_t offset);
 

@@ -11,7 +11,7 @@ namespace locus::runtime::v8 {
 namespace {
 
 constexpr unsigned kOldest = 10;  // Node 18
-constexpr unsigned kNewest = 13;  // Node 24
+constexpr unsigned kNewest = 14;  // Node 26
 
 class Constants {
  public:
@@ -63,7 +63,7 @@ std::optional<Result<Layout>> read_layout(const elf::ElfFile& file) {
   const auto version = elf::find_exported(file, "_ZN2v88internal7Version6major_E");
   const unsigned major = version ? ByteReader(file.bytes_at(version->vma)).u32() : 0;
   if (major < kOldest || major > kNewest)
-    return fail("its V8 has version {}, and locus knows those of Node 18 to 24, which are 10 to 13", major);
+    return fail("its V8 has version {}, and locus knows those of Node 18 to 26, which are 10 to 14", major);
   const Constants known(file);
   if (known.get("SmiShiftSize") != 31) return fail("its V8 compresses pointers");
 

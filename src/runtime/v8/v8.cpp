@@ -151,7 +151,7 @@ class V8Reader final : public ScriptReader {
     if (bytecodes_.size() == kMostBytecodes) bytecodes_.clear();
     const std::string table = heap_.bytes(heap_.field(bytecode, layout_.bytecode_positions));
     return bytecodes_[bytecode] = std::make_shared<Bytecode>(
-               Bytecode{std::move(function), decode_positions(as_bytes(table)), now_ns()});
+               Bytecode{std::move(function), decode_positions(as_bytes(table), layout_), now_ns()});
   }
 
   // The slot is brought up to date only for calls. Between them, on x86-64, r9 has it and r12 the bytecode.
