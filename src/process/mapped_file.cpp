@@ -28,18 +28,26 @@ enum class Route { stranger, relative, own, kernel };
 
 using Locator = std::function<Result<UniqueFd>()>;
 
-// The wall-clock time of a mapping.
-uint64_t unix_time_of(const events::Map& map) { return now_ns(CLOCK_REALTIME) - (now_ns() - map.time); }
+// The wall-clock time of a mapping. A preemption between the reads of the two clocks would shift it.
+uint64_t unix_time_of(const events::Map& map) {
+  constexpr int kMostAttempts = 5;
+  for (int attempt = 1;; ++attempt) {
+    const uint64_t before = now_ns();
+    const uint64_t unix_time = now_ns(CLOCK_REALTIME);
+    if (now_ns() - before < kMillisecond || attempt == kMostAttempts) return unix_time - (before - map.time);
+  }
+}
 
 MappedFile with_version(UniqueFd file, const struct stat& status, const events::Map& map) {
   const uint64_t modified = to_ns(status.st_mtim);
-  const auto is_since_mapped = [&](uint64_t time) {
-    return time > unix_time_of(map) && time <= now_ns(CLOCK_REALTIME);
-  };
+  const uint64_t mapped = unix_time_of(map);
+  const auto is_since_mapped = [&](uint64_t time) { return time > mapped && time <= now_ns(CLOCK_REALTIME); };
+  // A write sets both times. A copy from a machine whose clock is ahead can have a later mtime alone.
+  const bool is_changed = is_since_mapped(to_ns(status.st_ctim));
   return {std::move(file),
           {status.st_dev, status.st_ino, static_cast<uint64_t>(status.st_size), modified},
-          is_since_mapped(modified),
-          status.st_nlink > 0 && is_since_mapped(to_ns(status.st_ctim))};
+          is_changed && is_since_mapped(modified),
+          is_changed && status.st_nlink > 0};
 }
 
 class Verifier {

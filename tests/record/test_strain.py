@@ -42,6 +42,14 @@ def test_a_program_that_is_rebuilt_in_place_never_lends_its_names(work, build_id
     assert share(own, lambda sample: leaf(sample) == "second") > 0.3
 
 
+def test_a_program_from_a_machine_whose_clock_is_ahead_does_not_count_as_overwritten(work):
+    not_on("ptrace", because="holds the command while it is stopped")
+    build("shares.c")
+    script = "kill -STOP $PPID; touch -d '+1 second' shares; ./shares 10; sleep 1; kill -CONT $PPID"
+    found = [each for each in with_user_stack(record("--", "sh", "-c", script)) if each["comm"] == "shares"]
+    assert share(found, lambda sample: "main" in functions(sample), at_least=20) > 0.7
+
+
 def privileged(mode):
     need_root()
     if os.statvfs(".").f_flag & os.ST_NOSUID:
