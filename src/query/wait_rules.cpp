@@ -155,6 +155,22 @@ constexpr std::pair<WaitRule, std::string_view> kUserRules[] = {
     {{network}, "secure_read secure_write"},
 };
 
+// Of "<TYPE>::name" or "<TYPE as TRAIT>::name". Whoever wrote it has written the type or the trait.
+bool is_in_rust_library(std::string_view function) {
+  const auto is_standard = [](std::string_view path) {
+    path.remove_prefix(std::min(path.find_first_not_of("<&*"), path.size()));
+    for (const std::string_view word : {"mut ", "const ", "dyn "}) {
+      if (path.starts_with(word)) path.remove_prefix(word.size());
+    }
+    // A primitive, a slice or a parameter has no crate.
+    const size_t end = std::min(path.find_first_of(":<>[( "), path.size());
+    return !path.substr(end).starts_with(':') || matches("std core alloc hashbrown", path.substr(0, end));
+  };
+  const size_t trait = function.find(" as ");
+  return is_standard(function) &&
+         (trait == std::string_view::npos || is_standard(function.substr(trait + 4)));
+}
+
 }  // namespace
 
 KernelRole kernel_role_of(std::string_view function) {
@@ -195,13 +211,11 @@ bool is_library_image(std::string_view path) {
 
 bool is_library_function(std::string_view function, bool is_java) {
   if (is_java) return matches("java.* javax.* jdk.* sun.* com.sun.*", function);
+  if (function.starts_with('<')) return is_in_rust_library(function);
   // A template's name starts with the type that it returns.
   return matches(
-      "std::* core::* <std::* <core::* __gthread_* __gnu_cxx::* operator?new* alloc::* <alloc::* "
-      "<*as?alloc::* "
-      "<*as?core::* hashbrown::* __rust_* __rdl_* __rustc::* void?std::* bool?std::* runtime.* syscall.* "
-      "sync.* internal/* os.* "
-      "net.* time.Sleep",
+      "std::* void?std::* bool?std::* __gthread_* __gnu_cxx::* operator?new* core::* alloc::* hashbrown::* "
+      "__rust_* __rdl_* __rustc::* runtime.* syscall.* sync.* internal/* os.* os/* net.* time.Sleep",
       function);
 }
 

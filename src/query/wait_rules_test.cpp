@@ -17,5 +17,18 @@ TEST(WaitRules, KnowRustsPrimitivesInBothManglings) {
   EXPECT_EQ(reason("<shop::Mutex>::lock_contended"), other);
 }
 
+TEST(WaitRules, ARustMethodIsTheProgramsIfItsTypeOrItsTraitIs) {
+  for (const std::string_view name :
+       {"<hashbrown::raw::RawTableInner>::new_uninitialized::<alloc::alloc::Global>", "<[app::Item]>::to_vec",
+        "<u8 as <[_]>::to_vec_in::ConvertVec>::to_vec::<alloc::alloc::Global>",
+        "<&T as core::fmt::Display>::fmt", "<alloc::vec::Vec<app::Item> as core::clone::Clone>::clone"})
+    EXPECT_TRUE(is_library_function(name, false)) << name;
+  for (const std::string_view name :
+       {"<app::Shop>::tree", "<app::Shop as core::ops::drop::Drop>::drop",
+        "<&mut app::Shop as std::io::Write>::write", "<alloc::string::String as app::Price>::parse",
+        "<u64 as app::Price>::parse"})
+    EXPECT_FALSE(is_library_function(name, false)) << name;
+}
+
 }  // namespace
 }  // namespace locus::query
