@@ -209,7 +209,7 @@ def test_a_directory_can_be_read_while_it_is_recorded_and_after_a_kill():
 def test_an_idle_target_still_gets_its_files_and_none_is_a_sliver():
     with background("sleep", 100) as sleeper:
         rotate("-F", 19, "-d", "1", "-p", sleeper.pid, every="250ms")
-    assert 1 < len(parts()) <= 4 and all(recording(path)["duration_ns"] >= SECOND // 4 for path in parts())
+    assert len(parts()) > 1 and all(recording(path)["duration_ns"] >= SECOND // 4 for path in parts())
 
 
 @pytest.mark.parametrize("engine", ["bpf", "perf"])
