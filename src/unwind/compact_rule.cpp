@@ -26,14 +26,15 @@ CompactRule compact(const arch::Arch& arch, const Row& row) {
   const std::optional<int16_t> fp = slot_of(row.registers[arch.fp], arch.word_size);
   const RegisterRule sp = row.registers[arch.sp];
   const bool sp_is_cfa = sp == RegisterRule{} || sp == RegisterRule{RegisterRule::Kind::is_offset, 0};
-  if (row.kind != Row::Kind::call || row.origin != Row::Origin::table || !return_address || !fp ||
+  if (row.kind != Row::Kind::call || row.origin == Row::Origin::frame_pointer || !return_address || !fp ||
       row.lands_exceptions || row.cfa.through || !sp_is_cfa ||
       (row.cfa.base != arch.sp && row.cfa.base != arch.fp) ||
       (*return_address == 0 && row.return_column != arch.return_address)) {
     return {.kind = CompactRule::Kind::general};
   }
   return {row.cfa.offset, *return_address, *fp,
-          row.cfa.base == arch.sp ? CompactRule::Kind::from_sp : CompactRule::Kind::from_fp};
+          row.cfa.base == arch.sp ? CompactRule::Kind::from_sp : CompactRule::Kind::from_fp,
+          row.origin == Row::Origin::instructions};
 }
 
 }  // namespace locus::unwind

@@ -29,6 +29,7 @@ struct CompactRule {
   int16_t return_address_slot = 0;
   int16_t fp_slot = 0;
   Kind kind = Kind::none;
+  bool is_from_instructions = false;  // and not from a table, so the walker checks where it leads
 
   bool operator==(const CompactRule&) const = default;
 };

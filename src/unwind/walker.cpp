@@ -209,7 +209,9 @@ class Walk {
     if (rule.kind == CompactRule::Kind::none) return ended(StackEnd::no_unwind_info);
     const bool is_done = rule.kind != CompactRule::Kind::general && sp_is_exact_ &&
                          (arch_.word_size == 8 ? try_compact<uint64_t>(rule) : try_compact<uint32_t>(rule));
-    return is_done ? kStepped : leave_by_table();
+    if (!is_done) return leave_by_table();
+    must_check_ = rule.is_from_instructions;
+    return kStepped;
   }
 
   // Handles only a step that goes well. The evaluator does the others, and finds the reason for a failure.
