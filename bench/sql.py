@@ -5,9 +5,10 @@ from large_profile import count_samples, large_profile
 QUERIES = {
     "by thread name": "SELECT comm, count(*), sum(weight) FROM samples GROUP BY 1",
     "self by function": "SELECT function, sum(weight) FROM samples JOIN frames USING(stack) WHERE depth = 0 GROUP BY 1",
-    "total by function": "SELECT function, sum(weight) "
-                         "FROM (SELECT stack, sum(weight) AS weight FROM samples GROUP BY 1) "
-                         "JOIN frames USING(stack) WHERE outermost GROUP BY 1"}
+    "total by function": "SELECT function, total FROM functions",
+    "the same by a join": "SELECT function, sum(weight) "
+                          "FROM (SELECT stack, sum(weight) AS weight FROM samples GROUP BY 1) "
+                          "JOIN frames USING(stack) WHERE outermost GROUP BY 1"}
 
 
 def main() -> None:

@@ -40,15 +40,16 @@ class SqlCommand : public Command {
 
 const Registration kSql({"sql", 28, "Run an SQL query over a profile", R"(Examples:
   locus sql 'SELECT comm, count(*) FROM samples GROUP BY 1'
-  locus sql 'SELECT leaf, sum(weight) FROM samples GROUP BY 1 ORDER BY 2 DESC LIMIT 10' --format csv
+  locus sql 'SELECT function, total FROM functions ORDER BY 2 DESC LIMIT 10' --format csv
   locus sql 'SELECT file, line, count(*) FROM samples JOIN frames USING(stack) WHERE depth = 0 GROUP BY 1, 2'
   locus sql '' run.locus -o run.db
 
 Tables:
-  samples  time_ns, event, weight, pid, tid, comm, stack, count, cpu, process, thread_name,
-           container, host, labels, stack_end, leaf, wait, lock, waker, type
-  frames   stack, depth (0 is the leaf), function, image, file, line, language, kind, package,
-           file_offset, inlined, outermost (1 once for each function of a stack))",
+  samples    time_ns, event, weight, pid, tid, comm, stack, count, cpu, process, thread_name,
+             container, host, labels, stack_end, leaf, wait, lock, waker, type
+  frames     stack, depth (0 is the leaf), function, image, file, line, language, kind, package,
+             file_offset, inlined, outermost (1 once for each function of a stack)
+  functions  event, function, image, self, total (weights), self_count, total_count)",
                          [] { return std::make_unique<SqlCommand>(); }});
 
 }  // namespace

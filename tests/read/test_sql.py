@@ -33,8 +33,10 @@ def test_the_tables_have_what_jsonl_has_and_the_kept_database_is_the_same():
     database = sqlite3.connect("kept.db")
     assert plain(database.execute(statement)) == expected
     assert database.execute("SELECT n FROM mine").fetchall() == [(len(found),)]
-    everything = "SELECT * FROM frames ORDER BY stack, depth"
-    assert database.execute(everything).fetchall() == [tuple(row.values()) for row in query(everything)]
+    for everything in ("SELECT * FROM frames ORDER BY stack, depth", "SELECT * FROM functions"):
+        assert database.execute(everything).fetchall() == [tuple(row.values()) for row in query(everything)]
+    sums = "SELECT function, image, sum(weight) FROM samples JOIN frames USING(stack) WHERE outermost GROUP BY 1, 2"
+    assert set(database.execute(sums)) == set(database.execute("SELECT function, image, total FROM functions"))
 
 
 @pytest.mark.parametrize("flags", [[], ["--hide", "b", "--exclude", "d"], ["--pid", 8], ["profile.locus"] * 2])
@@ -47,6 +49,9 @@ def test_totals_equal_those_of_report(flags):
                      "GROUP BY 1", *flags)
         assert {row["function"]: row["sum"] for row in rows} == {row["function"]: row[column] for row in report
                                                                  if row[column]}
+    columns = ("function", "self_weight", "total_weight", "self_samples", "total_samples")
+    assert {tuple(row.values()) for row in query("SELECT function, self, total, self_count, total_count FROM functions",
+                                                 *flags)} == {tuple(map(row.get, columns)) for row in report}
 
 
 def test_lookups_by_stack_and_depth_find_what_a_scan_does():

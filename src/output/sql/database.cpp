@@ -26,11 +26,13 @@ CREATE TABLE places(place INTEGER PRIMARY KEY, {1});
 INSERT OR IGNORE INTO places SELECT place, {2} FROM temp.frames;
 CREATE TABLE stack_places(stack INTEGER, depth INTEGER, place INTEGER, outermost INTEGER, PRIMARY KEY(stack, depth)) WITHOUT ROWID;
 INSERT INTO stack_places SELECT stack, depth, place, outermost FROM temp.frames;
-DROP TABLE temp.samples; DROP TABLE temp.frames;
+CREATE TABLE main.functions({3});
+INSERT INTO main.functions SELECT * FROM temp.functions;
+DROP TABLE temp.samples; DROP TABLE temp.frames; DROP TABLE temp.functions;
 CREATE INDEX samples_by_stack ON samples(stack);
 CREATE VIEW frames AS SELECT stack, depth, {2}, outermost FROM stack_places JOIN places USING(place);
 COMMIT)",
-                     kSampleColumns, kPlaceColumns, kPlace);
+                     kSampleColumns, kPlaceColumns, kPlace, kFunctionColumns);
 }
 
 Result<void> run_statements(sqlite3* database, const SqlOptions& options, Sink& out) {
@@ -38,7 +40,7 @@ Result<void> run_statements(sqlite3* database, const SqlOptions& options, Sink& 
     sqlite3_stmt* prepared = nullptr;
     if (sqlite3_prepare_v2(database, rest, -1, &prepared, &rest) != SQLITE_OK) {
       return Failure(Error{
-          fmt::format("{}\nthe tables are samples and frames; 'PRAGMA table_info(frames)' lists columns",
+          fmt::format("{}\nthe tables are samples, frames and functions; 'PRAGMA table_info(frames)' lists columns",
                       sqlite3_errmsg(database)),
           kWrongUsage});
     }

@@ -289,6 +289,41 @@ class SqlTables::FrameCursor {
   std::vector<int64_t> outermost_depth_;  // by symbol, for those of the current stack
 };
 
+// The same sums over `frames` take SQLite a step for each frame of each stack.
+class SqlTables::FunctionCursor {
+ public:
+  using Source = SqlTables;
+
+  explicit FunctionCursor(SqlTables& tables) : tables_(tables), rows_(tables.functions()) {}
+
+  static std::string columns() { return std::string(kFunctionColumns); }
+  static void plan(SqlTables& tables, sqlite3_index_info& plan) { set_cost(plan, tables.symbols_.size()); }
+  void start(int /*plan*/, std::span<sqlite3_value*> /*arguments*/) { at_ = 0; }
+  bool is_done() const { return at_ >= rows_.size(); }
+  void next() { ++at_; }
+  int64_t row() const { return static_cast<int64_t>(at_); }
+
+  void give(sqlite3_context* cell, int column) const {
+    const auto& [metric, frame, self, total] = rows_[at_];
+    if (column >= kSelf) {
+      const query::Amount& amount = column == kSelf || column == kSelfCount ? self : total;
+      return give_number(cell, column >= kSelfCount ? amount.samples : amount.weight);
+    }
+    if (column == kEvent) return tables_.give_text(cell, metric->name);
+    if (frame.location == profile::kNone) return;
+    if (column == kFunction) return tables_.give_text(cell, tables_.function_name(frame.symbol));
+    if (tables_.profile_.locations[frame.location].image != profile::kNone)
+      tables_.give_text(cell, tables_.symbols_.home(frame.symbol));
+  }
+
+ private:
+  enum Column { kEvent, kFunction, kImage, kSelf, kTotal, kSelfCount, kTotalCount };
+
+  SqlTables& tables_;
+  const std::vector<FunctionRow>& rows_;
+  size_t at_ = 0;
+};
+
 SqlTables::SqlTables(const profile::Profile& profile)
     : profile_(profile),
       symbols_(profile),
@@ -299,8 +334,9 @@ SqlTables::SqlTables(const profile::Profile& profile)
 }
 
 int SqlTables::add_to(sqlite3* database) {
-  const int code = VirtualTable<SampleCursor>::create(database, "samples", *this);
-  return code != SQLITE_OK ? code : VirtualTable<FrameCursor>::create(database, "frames", *this);
+  int code = VirtualTable<SampleCursor>::create(database, "samples", *this);
+  if (code == SQLITE_OK) code = VirtualTable<FrameCursor>::create(database, "frames", *this);
+  return code != SQLITE_OK ? code : VirtualTable<FunctionCursor>::create(database, "functions", *this);
 }
 
 void SqlTables::give_text(sqlite3_context* cell, std::string_view text) {
@@ -334,6 +370,16 @@ const std::vector<uint32_t>& SqlTables::used_stacks() {
     if (is_used[stack]) used_stacks_.push_back(stack);
   }
   return used_stacks_;
+}
+
+const std::vector<SqlTables::FunctionRow>& SqlTables::functions() {
+  if (!functions_.empty()) return functions_;
+  query::Grouping grouping(profile_, symbols_, {query::Key::image, query::Key::function});
+  for (const query::Metric& metric : metrics_.metrics) {
+    for (const query::Row& row : query::flat_rows(grouping, metric, false, false))
+      functions_.push_back({&metric, grouping.frames()[row.frame], row.self, row.total});
+  }
+  return functions_;
 }
 
 }  // namespace locus::output

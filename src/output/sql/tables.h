@@ -6,8 +6,7 @@
 #include <sqlite3.h>
 
 #include "base/result.h"
-#include "query/metric.h"
-#include "query/wait_labels.h"
+#include "query/rows.h"
 
 namespace locus::output {
 
@@ -21,18 +20,27 @@ inline constexpr std::string_view kSampleColumns =
 inline constexpr std::string_view kPlaceColumns =
     "function TEXT, image TEXT, file TEXT, line INTEGER, language TEXT, kind TEXT, package TEXT, "
     "file_offset INTEGER, inlined INTEGER";
+inline constexpr std::string_view kFunctionColumns =
+    "event TEXT, function TEXT, image TEXT, self INTEGER, total INTEGER, self_count INTEGER, total_count INTEGER";
 
 // Holds a reference to the profile, and must outlast the connection.
 class SqlTables {
  public:
   explicit SqlTables(const profile::Profile& profile);
 
-  // As temp.samples and temp.frames.
+  // As temp.samples, temp.frames and temp.functions.
   int add_to(sqlite3* database);
 
  private:
   class SampleCursor;
   class FrameCursor;
+  class FunctionCursor;
+  struct FunctionRow {
+    const query::Metric* metric;
+    query::FrameGroup frame;
+    query::Amount self;
+    query::Amount total;
+  };
 
   // `text` lasts as long as this does. The empty text is NULL.
   void give_text(sqlite3_context* cell, std::string_view text);
@@ -40,6 +48,7 @@ class SqlTables {
   // The samples' indexes, by stack; and the stacks that they have, in SQL's numbers.
   const std::vector<uint32_t>& samples_by_stack();
   const std::vector<uint32_t>& used_stacks();
+  const std::vector<FunctionRow>& functions();
 
   const profile::Profile& profile_;
   query::Symbols symbols_;
@@ -51,6 +60,7 @@ class SqlTables {
   absl::flat_hash_map<std::pair<const void*, size_t>, std::unique_ptr<std::string>> valid_texts_;
   std::vector<uint32_t> samples_by_stack_;
   std::vector<uint32_t> used_stacks_;
+  std::vector<FunctionRow> functions_;
 };
 
 }  // namespace locus::output
