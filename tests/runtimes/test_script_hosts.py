@@ -72,6 +72,18 @@ def test_a_wait_has_the_line_that_waited(off_cpu):
     assert h.share(pauses[-30:], is_pause, 30) > 0.8
 
 
+@pytest.mark.parametrize("command", [
+    [PYTHON, "-c", "import os, time\ndef last():\n    time.sleep(0.2)\ntime.sleep(0.2)\nlast()\nos._exit(0)"],
+    ["node", "-e", "const pause = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 200);"
+                   "function last() { pause(); } pause(); last();"]], ids=["python", "node"])
+def test_a_wait_that_ends_its_program_has_its_name(command):
+    h.need_engine("bpf")
+    h.need(command[0])
+    found = h.record("--engine", "bpf", "--wall", "--", "sh", "-c", 'for _ in 1 2 3 4 5 6; do "$@"; done', "sh",
+                     *command)
+    assert len({sample["pid"] for sample in found if sample["period"] > 150e6 and "last" in scripted(sample)}) >= 3
+
+
 def test_an_unknown_version_keeps_its_native_stacks_and_gets_a_note():
     pathlib.Path("future.c").write_text(
         "const unsigned long Py_Version = 0x036300f0; char _PyRuntime[64] = {1};\n"

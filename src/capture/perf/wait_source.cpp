@@ -9,9 +9,12 @@
 namespace locus::capture {
 namespace {
 
-constexpr uint64_t kAnnouncingInterval = 250 * kMillisecond;
-// Shorter waits are likely to end by themselves soon.
-constexpr uint64_t kShortestAnnouncedWait = 250 * kMillisecond;
+// A wait is announced once it has lasted for one to two of these. That is early if it costs little, since a
+// process that exits after its wait takes the names of its script's functions along.
+constexpr uint64_t kLeastPatience = 20 * kMillisecond;
+constexpr uint64_t kMostPatience = 250 * kMillisecond;
+constexpr uint64_t kPatiencePerListingTime = 200;
+constexpr uint64_t kPatiencePerSleeper = 10 * kMillisecond;
 constexpr size_t kSleepersAtOnce = 256;
 
 int32_t tid_at(Bytes fields, const host::Tracepoint& tracepoint) {
@@ -86,8 +89,9 @@ void WaitSource::announce_first(const FollowedProcesses& followed, events::Sink&
 
 void WaitSource::announce_long(uint64_t drained_until, const FollowedProcesses& followed,
                                events::Sink& sink) {
-  const uint64_t until = drained_until - kShortestAnnouncedWait;
-  if (until - kAnnouncingInterval > announced_until_) announce_until(until, followed, sink);
+  const uint64_t patience = std::clamp(wanted_patience_, kLeastPatience, kMostPatience);
+  const uint64_t until = drained_until - patience;
+  if (until - patience > announced_until_) announce_until(until, followed, sink);
 }
 
 void WaitSource::announce_last(const FollowedProcesses& followed, events::Sink& sink) {
@@ -95,7 +99,14 @@ void WaitSource::announce_last(const FollowedProcesses& followed, events::Sink& 
 }
 
 void WaitSource::announce_until(uint64_t time, const FollowedProcesses& followed, events::Sink& sink) {
-  announce([&] { return walker_->sleepers(announced_until_, time); }, followed, sink);
+  const auto list = [&] {
+    const uint64_t began = now_ns(CLOCK_THREAD_CPUTIME_ID);
+    std::vector<KernelWalker::Sleeper> sleepers = walker_->sleepers(announced_until_, time);
+    wanted_patience_ = std::max((now_ns(CLOCK_THREAD_CPUTIME_ID) - began) * kPatiencePerListingTime,
+                                sleepers.size() * kPatiencePerSleeper);
+    return sleepers;
+  };
+  announce(list, followed, sink);
   announced_until_ = time;
 }
 

@@ -55,6 +55,7 @@ class WaitSource {
   std::vector<int32_t> first_pids_;
   uint64_t started_at_ = 0;
   uint64_t announced_until_ = UINT64_MAX;
+  uint64_t wanted_patience_ = 0;  // by the cost of the last announcement
 };
 
 }  // namespace locus::capture

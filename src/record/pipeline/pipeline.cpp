@@ -181,11 +181,12 @@ class WritingPipeline final : public Pipeline {
       return store(heap_->on_allocation(sample, placed, process, std::move(kept)));
     if (sample.chain_is_complete || (sample.stack_is_excerpt && end == StackEnd::complete))
       ++tally_.counters.unwound_in_kernel;
-    if (sample.ended_wait) return waits_.on_ended(sample, placed, process);
+    if (sample.ended_wait) return waits_.on_ended(sample, placed, process, stacks_.script_frame_count());
     waits_.on_running(sample);
     if (!sample.begins_wait) return store(placed);
     // A task's last switch has no return.
-    if (!thread.ended && sample.tid > 0) waits_.begin(sample, placed, process, std::move(kept));
+    if (!thread.ended && sample.tid > 0)
+      waits_.begin(sample, placed, process, stacks_.script_frame_count(), std::move(kept));
   }
 
   // Also moves the time on.

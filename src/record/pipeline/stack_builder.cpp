@@ -25,6 +25,7 @@ StackEnd StackBuilder::build(const events::Sample& sample, TrackedProcess& proce
   StackEnd end = find_user_frames();
   for (int round = 0; round < kMaxNewMappings && add_missing_mapping(); ++round) end = find_user_frames();
   if (sample.allocation && !sample.is_watched_call) drop_frames_of_leaf_image();
+  script_.frames.clear();
   script_.unread_after.reset();
   script_places_.clear();
   if (process.script && !frames_.empty() && end != StackEnd::not_unwound) {
@@ -104,7 +105,6 @@ void StackBuilder::add_user_frame(const unwind::Frame& frame, std::vector<KeptFr
 
 void StackBuilder::read_script_frames(StackEnd end) {
   script_.native.clear();
-  script_.frames.clear();
   script_.is_complete = end == StackEnd::complete;
   for (const unwind::Frame& frame : frames_) {
     runtime::NativeFrame& native =

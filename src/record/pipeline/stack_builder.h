@@ -34,6 +34,7 @@ class StackBuilder final : private unwind::Target {
   // Its calls in a script's source; only for --embed.
   std::span<const ScriptPlace> script_places() const { return script_places_; }
   CutCause cut_cause() const { return cut_cause_; }
+  size_t script_frame_count() const { return script_.frames.size(); }
   bool lacks_script_frames() const { return script_.unread_after.has_value(); }
 
   // Gives the engine more rules of the images in stacks that were too deep for a copy.

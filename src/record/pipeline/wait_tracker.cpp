@@ -43,9 +43,11 @@ std::vector<profile::NamedAttribute> WaitTracker::describe_futex(const events::S
 }
 
 void WaitTracker::begin(const events::Sample& sample, const profile::Sample& placed, TrackedProcess& process,
-                        std::vector<KeptFrame> frames) {
+                        size_t script_frames, std::vector<KeptFrame> frames) {
   Wait& wait = waits_[sample.tid];
-  wait = {placed, sample.pid, sample.is_announced_late, describe_futex(sample, process), std::move(frames)};
+  wait = {
+      placed,           sample.pid, sample.is_announced_late, script_frames, describe_futex(sample, process),
+      std::move(frames)};
   // The earlier part is closed, so this one holds the wait from its beginning.
   if (sample.is_announced_late) wait.sample.time_ns = rows_.relative(sample.time);
 }
@@ -66,7 +68,7 @@ std::optional<WaitTracker::Waker> WaitTracker::take_waker(int32_t tid, uint64_t 
 }
 
 void WaitTracker::on_ended(const events::Sample& sample, const profile::Sample& placed,
-                           TrackedProcess& process) {
+                           TrackedProcess& process, size_t script_frames) {
   if (!sample.ended_wait) return;
   const events::EndedWait& ended = *sample.ended_wait;
   const uint64_t end = ended.since + ended.length;
@@ -76,6 +78,13 @@ void WaitTracker::on_ended(const events::Sample& sample, const profile::Sample& 
   if (auto open = waits_.extract(sample.tid)) {
     // It is this wait, or its rest after a rotation; or an earlier one, whose end was lost.
     Wait& announced = open.mapped();
+    // A runtime that has exited since can no longer be asked for its frames.
+    if (announced.sample.time_ns >= wait.sample.time_ns && announced.script_frames > script_frames &&
+        announced.sample.end == StackEnd::complete) {
+      wait.sample.stack = announced.sample.stack;
+      wait.sample.end = announced.sample.end;
+      wait.sample.cut = announced.sample.cut;
+    }
     wait.sample.time_ns = std::max(wait.sample.time_ns, announced.sample.time_ns);
     store(announced, length_until(announced.sample, wait.sample.time_ns));
     if (period == ended.length) period = length_until(wait.sample, rows_.relative(end));

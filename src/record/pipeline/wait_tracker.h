@@ -18,10 +18,11 @@ class WaitTracker {
 
   // `frames` are needed only if the recording rotates.
   void begin(const events::Sample& sample, const profile::Sample& placed, TrackedProcess& process,
-             std::vector<KeptFrame> frames);
+             size_t script_frames, std::vector<KeptFrame> frames);
   // An outsider has no thread.
   void on_waker(const events::Sample& sample, const profile::Sample& placed);
-  void on_ended(const events::Sample& sample, const profile::Sample& placed, TrackedProcess& process);
+  void on_ended(const events::Sample& sample, const profile::Sample& placed, TrackedProcess& process,
+                size_t script_frames);
   // A thread that runs is no longer waiting, even if its switch event was lost.
   void on_running(const events::Sample& sample);
   void end(const events::Origin& thread);
@@ -43,6 +44,7 @@ class WaitTracker {
     profile::Sample sample;
     int32_t pid = 0;
     bool is_announced_late = false;
+    size_t script_frames = 0;
     std::vector<profile::NamedAttribute> attributes;
     std::vector<KeptFrame> frames;
     // Set once it is in the file as an open interval, which it is if it lasts until a flush.

@@ -61,3 +61,4 @@ time.sleep(0.3)
 for wait in (lock_of_lock, lock_of_rlock, condition_of_event, condition_of_queue, condition_of_future,
              condition_of_join, sleep_of_time, network_of_socket, child_of_run):
     wait()
+time.sleep(0.3)

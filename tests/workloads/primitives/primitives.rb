@@ -42,3 +42,4 @@ condition_of_variable
 condition_of_join
 child_of_system
 network_of_server(TCPServer.new("127.0.0.1", 0))
+sleep 0.3
