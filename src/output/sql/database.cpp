@@ -40,8 +40,9 @@ Result<void> run_statements(sqlite3* database, const SqlOptions& options, Sink& 
     sqlite3_stmt* prepared = nullptr;
     if (sqlite3_prepare_v2(database, rest, -1, &prepared, &rest) != SQLITE_OK) {
       return Failure(Error{
-          fmt::format("{}\nthe tables are samples, frames and functions; 'PRAGMA table_info(frames)' lists columns",
-                      sqlite3_errmsg(database)),
+          fmt::format(
+              "{}\nthe tables are samples, frames and functions; 'PRAGMA table_info(frames)' lists columns",
+              sqlite3_errmsg(database)),
           kWrongUsage});
     }
     const std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)> statement(prepared, sqlite3_finalize);

@@ -21,7 +21,8 @@ inline constexpr std::string_view kPlaceColumns =
     "function TEXT, image TEXT, file TEXT, line INTEGER, language TEXT, kind TEXT, package TEXT, "
     "file_offset INTEGER, inlined INTEGER";
 inline constexpr std::string_view kFunctionColumns =
-    "event TEXT, function TEXT, image TEXT, self INTEGER, total INTEGER, self_count INTEGER, total_count INTEGER";
+    "event TEXT, function TEXT, image TEXT, self INTEGER, total INTEGER, self_count INTEGER, total_count "
+    "INTEGER";
 
 // Holds a reference to the profile, and must outlast the connection.
 class SqlTables {

@@ -36,8 +36,12 @@ void lock_of_timed_mutex(std::timed_mutex& mutex) { const std::unique_lock held(
 void lock_of_shared_mutex(std::shared_mutex& mutex) { const std::shared_lock held(mutex); }
 void condition_of_future(std::promise<void>& promise) { promise.get_future().get(); }
 void condition_of_latch(std::latch& latch) { latch.wait(); }
-void condition_of_semaphore(std::binary_semaphore& semaphore) { std::ignore = semaphore.try_acquire_for(kWait); }
-void condition_of_join() { later([] {}).join(); }
+void condition_of_semaphore(std::binary_semaphore& semaphore) {
+  std::ignore = semaphore.try_acquire_for(kWait);
+}
+void condition_of_join() {
+  later([] {}).join();
+}
 void sleep_of_thread() { std::this_thread::sleep_for(kWait); }
 
 void condition_of_variable() {
