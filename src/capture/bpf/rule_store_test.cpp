@@ -21,11 +21,10 @@ std::string path_of_cpp_library() {
 class RuleStoreTest : public ::testing::Test {
  protected:
   void SetUp() override {
-    for (const Segment& segment : file->segments()) {
-      if ((segment.flags & 1U) == 0) continue;
-      code = {RuntimeAddress(segment.vma.value), RuntimeAddress(segment.vma.value + segment.file_size),
-              &table};
-    }
+    // On ARM64 the executable segment holds data too.
+    const elf::Section* text = file->section(".text");
+    ASSERT_NE(text, nullptr);
+    code = {RuntimeAddress(text->vma.value), RuntimeAddress(text->vma.value + text->size), &table};
   }
 
   // Until the store has had the time to load it, or has refused.
