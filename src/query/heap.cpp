@@ -1,6 +1,7 @@
 #include "query/heap.h"
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <cmath>
 
@@ -44,7 +45,7 @@ struct Piece {
 // The heap of one recording.
 struct Heap {
   bool is_seen = false;
-  bool has_objects = false;
+  absl::flat_hash_set<profile::ProcessId> jvms;
   uint64_t mean = 0;
   std::vector<Piece> pieces;
   absl::flat_hash_map<uint64_t, size_t> blocks;  // by number: the piece that is left
@@ -77,9 +78,11 @@ class HeapDeriver {
     remove_stored_events();
     for (uint32_t recording = 0; recording < heaps_.size(); ++recording) {
       Heap& heap = heaps_[recording];
-      std::erase_if(heap.pieces, [](const Piece& piece) { return piece.sample.period == 0; });
       // A JVM's launcher is seen, but says nothing of the JVM.
-      if (!heap.pieces.empty() || (heap.is_seen && !heap.has_objects)) add_live_and_peak(recording, heap);
+      std::erase_if(heap.pieces, [&](const Piece& piece) {
+        return piece.sample.period == 0 || heap.jvms.contains(profile_.threads[piece.sample.thread].process);
+      });
+      if (!heap.pieces.empty() || (heap.is_seen && heap.jvms.empty())) add_live_and_peak(recording, heap);
     }
   }
 
@@ -100,7 +103,7 @@ class HeapDeriver {
     profile::Block block{.size = std::max<uint64_t>(size != nullptr ? size->number : sample.period, 1),
                          .call = stacks_.find_call(sample.stack)};
     if (type != nullptr && type->text != profile::kNone) block.type = type->text;
-    heap.has_objects |= number == nullptr && type != nullptr;
+    if (number == nullptr && type != nullptr) heap.jvms.insert(profile_.threads[sample.thread].process);
     describe(sample, block, sample.period);
     if (number != nullptr) heap.add(number->number, sample);
   }

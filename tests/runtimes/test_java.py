@@ -331,6 +331,13 @@ def test_allocations_have_their_sites_and_types(jdk, how):
     assert "nothing is known" in locus("report", "-e", "live", status=1).stderr
 
 
+def test_the_blocks_of_a_launcher_do_not_pass_for_the_heap_of_its_jvm(jdk):
+    not_on("ptrace", because="sets no breakpoints")
+    run(jdk.tool("javac"), "-d", ".", WORKLOADS / "Allocs.java")
+    locus("record", "--alloc=4K", "--", jdk.tool("java"), "-Xmn16m", "-cp", ".", "Allocs", 100000)
+    assert "nothing is known" in locus("report", "-e", "live", status=1).stderr
+
+
 def test_the_routines_of_the_jvm_have_only_true_callers(jdk):
     if jdk.major < 11:
         pytest.skip("the workload needs Java 11")
