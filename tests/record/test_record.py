@@ -80,7 +80,7 @@ def test_frame_pointers_and_leaves_only(work):
     program = build("shares.c", "-O0", "-fno-omit-frame-pointer")
     chains = record("--call-graph", "fp", "--", program, 5)
     assert share(chains, lambda sample: functions(sample)[1:3] == ["outer", "main"], at_least=20) > 0.8
-    leaves = record("--call-graph", "none", "--", program, 5)
+    leaves = with_user_stack(record("--call-graph", "none", "--", program, 5))
     assert {(sum(not frame["inlined"] for frame in sample["frames"]), sample["stack"])
             for sample in leaves} == {(1, "not_unwound")}
 
