@@ -289,7 +289,9 @@ def test_a_jvm_of_another_make_gets_one_warning():
 
 def test_a_lambda_has_one_name_across_runs(jdk):
     def lambdas(*arguments):
-        found = under(record("--", *jdk.java("Lambdas", *arguments)), "Lambdas.mix")
+        # Inlined, mix has no safepoint, and so only a handful of samples.
+        java = jdk.java("-XX:CompileCommand=dontinline,Lambdas::mix", "Lambdas", *arguments)
+        found = under(record("--", *java), "Lambdas.mix")
         return {name for sample in found for name in java_functions(sample) if name.startswith("Lambdas$$")}
     assert lambdas() == lambdas("others first") != set()
 
