@@ -78,8 +78,11 @@ def test_threads_that_start_meanwhile_are_each_sampled_once(work, how):
         found = samples()
     workers = [sample for sample in found if "work" in functions(sample)]
     counts = collections.Counter(sample["tid"] for sample in workers)
-    # 4 ms and a little at 4 kHz: 16 to 24 samples, and twice that if a thread were counted twice.
-    assert len(counts) == 150 and max(counts.values()) < 32 and len(workers) + info()["lost"] > 150 * 13
+    assert len(counts) == 150 and len(workers) + info()["lost"] > 150 * 13
+    # 4 ms and a little at 4 kHz: 16 to 24 samples. One that overran has more, but not at twice the rate.
+    for tid in (tid for tid, count in counts.items() if count >= 32):
+        times = [sample["time_ns"] for sample in workers if sample["tid"] == tid]
+        assert len(times) < 1.5 * 4000 * (max(times) - min(times)) / 1e9
     assert share(workers, lambda sample: sample["comm"] == "worker" and sample["stack"] == "complete") > 0.98
 
 
