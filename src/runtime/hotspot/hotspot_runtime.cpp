@@ -60,7 +60,11 @@ class HotspotRuntime final : public Runtime {
       if (const auto walker = jvm_->take_heap_frame_walker(); walker && follow_) follow_(*walker);
       return step;
     }
-    if (library_ && attempts_ >= kEagerAttempts && !warned_of_tables_) {
+    // A start can be slow, as with ZGC. Generated code is the sign that it is over, or nearly.
+    if (early_steps_ < kEagerAttempts) {
+      ++early_steps_;
+      next_attempt_ = 0;
+    } else if (library_ && attempts_ >= kEagerAttempts && !warned_of_tables_) {
       warned_of_tables_ = true;
       warn_of({"its tables describe no interpreter"});
     }
@@ -133,6 +137,7 @@ class HotspotRuntime final : public Runtime {
   Follow follow_;
   WatchCalls watch_allocations_;
   bool counts_allocations_ = false;
+  unsigned early_steps_ = 0;  // through generated code, before the JVM could be read
   std::optional<hotspot::AllocTracer> tracer_;
   std::optional<ProcessMemory> memory_;
   std::optional<hotspot::JvmLibrary> library_;
