@@ -25,7 +25,7 @@ def check_reasons(found, printed):
         blocked = [each for each in waits_in(found, f"waits_for_{reason}") if each["wait"]["reason"] != "cpu"]
         longest = max(blocked, key=lambda sample: sample["period"])
         assert longest["wait"]["reason"] == reason and longest["stack"] == "complete"
-        # A timer fires under whichever task runs. On a busy machine the kernel has no record of about one in 500.
+        # A timer fires under whichever task runs. On a busy machine the kernel has no record of a few in 1,000.
         if waker == "timer" and longest["wait"]["waker"] is None and unseen_timers == 0:
             unseen_timers += 1
             continue
